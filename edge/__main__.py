@@ -1,0 +1,5 @@
+"""`python -m edge` is `roadwatch`, for starting it with a known interpreter."""
+
+from edge.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""A bundle: the one file that carries trained models to a gateway."""

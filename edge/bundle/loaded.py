@@ -1,0 +1,50 @@
+"""A bundle that is checked and ready to score."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge.bundle.archive import Archive, open_archive
+from edge.bundle.budget import check_fits
+from edge.bundle.manifest import BundleError, Model
+from edge.monitors.base import ModelSpec
+from edge.monitors.methane.spec import LEVEL_ONLY
+from edge.runtime import RUNTIME_VERSION, Graph
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    spec: ModelSpec
+    graphs: Mapping[str, Graph]
+
+
+@dataclass(frozen=True)
+class Bundle:
+    version: str | None
+    models: tuple[LoadedModel, ...]
+
+
+NO_BUNDLE = Bundle(None, (LoadedModel(LEVEL_ONLY, {}),))
+"""What runs when there is no bundle: the methane level, which needs no training."""
+
+
+def load_bundle(path: Path, memory_budget_mib: float | None = None) -> Bundle:
+    """Load a bundle and check its known answers. One that cannot fit the budget is refused before it is loaded.
+
+    Raises BundleError, or OSError if the file cannot be opened.
+    """
+    with open_archive(path) as archive:
+        manifest = archive.manifest
+        if tuple(map(int, RUNTIME_VERSION.split(".")[:2])) < manifest.min_runtime_version:
+            needed = ".".join(map(str, manifest.min_runtime_version))
+            raise BundleError(f"it needs onnxruntime {needed} or newer, and this is {RUNTIME_VERSION}")
+        if memory_budget_mib is not None:
+            check_fits(max(manifest.memory_mib, archive.expanded_bytes / 2**20), memory_budget_mib)
+        return Bundle(manifest.version, tuple(_load_model(archive, model) for model in manifest.models))
+
+
+def _load_model(archive: Archive, model: Model) -> LoadedModel:
+    graphs = {name: Graph(archive.graph_bytes(model.spec.name, name)) for name in model.graphs}
+    for name, known_answers in model.graphs.items():
+        known_answers.check(graphs[name])
+    return LoadedModel(model.spec, graphs)

@@ -1,0 +1,81 @@
+"""The `roadwatch` command. It finds subcommands through entry points, and imports only the one that is called."""
+
+import logging
+import os
+import sys
+from importlib.metadata import EntryPoints, distribution
+from typing import Any
+
+import click
+
+from firmware_bridge.errors import RoadwatchError
+
+_ADD_TRAIN_EXTRA = 'install the train extra: pip install ".[train]"'
+
+
+class EntryPointGroup(click.Group):
+    """A group whose commands are this package's entry points in one entry point group."""
+
+    def __init__(self, *args: Any, entry_point_group: str, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._entry_point_group = entry_point_group
+
+    @property
+    def _entry_points(self) -> EntryPoints:
+        return distribution("roadwatch").entry_points.select(group=self._entry_point_group)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(self._entry_points.names)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for entry_point in self._entry_points.select(name=cmd_name):
+            try:
+                command: click.Command = entry_point.load()
+            except ModuleNotFoundError as error:
+                if not entry_point.module.startswith(("training.", "export.")):
+                    raise
+                return _workstation_only(cmd_name, error)
+            return command
+        return None
+
+
+def _workstation_only(name: str, error: ModuleNotFoundError) -> click.Command:
+    def refuse() -> None:
+        raise RoadwatchError(f"`{name}` is a workstation command and needs {error.name}. To use it, {_ADD_TRAIN_EXTRA}")
+
+    return click.Command(
+        name,
+        callback=refuse,
+        short_help=f"To use this, {_ADD_TRAIN_EXTRA}",
+        add_help_option=False,
+        context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
+    )
+
+
+@click.group(
+    cls=EntryPointGroup,
+    entry_point_group="roadwatch.commands",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120, "show_default": True},
+)
+@click.version_option(package_name="roadwatch")
+def roadwatch() -> None:
+    """Watch a vehicle's serial sensors for methane leaks, air-pressure faults and faulty sensors.
+
+    \b
+    Example:
+      roadwatch demo
+    """
+
+
+def main() -> None:
+    """Run a command, and show the errors that a user can act on without a traceback."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle workers spin, and each costs memory.
+    logging.basicConfig(format="%(message)s")
+    for package in ("firmware_bridge", "edge", "training", "export"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        roadwatch(prog_name="roadwatch")
+    except RoadwatchError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")

@@ -1,0 +1,57 @@
+"""What the pipeline gives out: a record for each frame, and events."""
+
+import functools
+from collections.abc import Callable
+
+import msgspec
+
+
+class Verdict(msgspec.Struct, omit_defaults=True, gc=False):
+    """One monitor's answer for one frame. Fields with defaults are written only when they are set."""
+
+    @property
+    def alarm(self) -> bool | None:
+        """Whether this needs attention, or None when that is not known."""
+        raise NotImplementedError
+
+
+class FrameRecord(msgspec.Struct, tag_field="type", tag="frame", gc=False):
+    """The fields that every frame has. `frame_record_type` adds a verdict for each monitor."""
+
+    source: str
+    seq: int
+    time: float | None
+    bundle: str | None
+
+
+class Event(msgspec.Struct, tag_field="type", tag="event", kw_only=True):
+    """Something that people act on. Each kind is a subclass that gives `event` its name and adds fields.
+
+    A monitor sets `id` only where several events share one. The pipeline fills in the other fields here.
+    """
+
+    event: str
+    id: str = ""
+    source: str | None = None
+    monitor: str | None = None
+    seq: int | None = None
+    time: float | None = None
+    bundle: str | None = None
+
+    def describe(self) -> str:
+        """What happened, in a few words for a person."""
+        return self.event.replace("_", " ")
+
+
+Record = FrameRecord | Event
+
+encode_lines = msgspec.json.Encoder().encode_lines
+
+
+@functools.lru_cache(maxsize=64)
+def frame_record_type(monitor_names: tuple[str, ...]) -> Callable[..., FrameRecord]:
+    """The record type that takes, after the common fields, one verdict for each of these monitors."""
+    keys = {f"verdict_{index}": name for index, name in enumerate(monitor_names)}
+    return msgspec.defstruct(  # type: ignore[return-value]
+        "FrameRecord", [(field, Verdict) for field in keys], bases=(FrameRecord,), rename=keys
+    )

@@ -1,0 +1,1 @@
+"""Subcommands of `roadwatch`, one a module, each registered in pyproject.toml."""

@@ -1,0 +1,67 @@
+"""Writing ONNX graphs by hand, at the versions that every supported gateway runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike
+from onnx import helper, numpy_helper
+
+IR_VERSION = 10
+OPSETS = {"": 21, "ai.onnx.ml": 5}
+ROWS = "rows"
+"""The dimension that counts a block's frames."""
+
+Shape = Sequence[int | str]
+
+
+def tensor_type(dtype: DTypeLike) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+
+class GraphBuilder:
+    """Collects nodes. A value is known by its name, and anything else given as an input becomes a constant."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+        self._values_named = 0
+
+    def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, tensor_type(dtype), shape))
+        return name
+
+    def output(self, value: str, dtype: DTypeLike, shape: Shape) -> None:
+        self._outputs.append(helper.make_tensor_value_info(value, tensor_type(dtype), shape))
+
+    def constant(self, value: Any) -> str:
+        self._constants.append(numpy_helper.from_array(np.asarray(value), self._new_name()))
+        return str(self._constants[-1].name)
+
+    def op(self, op_type: str, *inputs: Any, **attributes: Any) -> str:
+        """Add a node with one output. Pass `domain="ai.onnx.ml"` for the tree operators."""
+        return self.op_with_outputs(1, op_type, *inputs, **attributes)[0]
+
+    def op_with_outputs(self, count: int, op_type: str, *inputs: Any, **attributes: Any) -> list[str]:
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        outputs = [self._new_name() for _ in range(count)]
+        self._nodes.append(helper.make_node(op_type, names, outputs, **attributes))
+        return outputs
+
+    def cast(self, value: str, dtype: DTypeLike) -> str:
+        return self.op("Cast", value, to=tensor_type(dtype))
+
+    def graph(self) -> onnx.GraphProto:
+        return helper.make_graph(self._nodes, self._name, self._inputs, self._outputs, self._constants)
+
+    def model(self) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
+        return helper.make_model(self.graph(), ir_version=IR_VERSION, opset_imports=opsets, producer_name="roadwatch")
+
+    def _new_name(self) -> str:
+        self._values_named += 1
+        return f"{self._name}_{self._values_named}"

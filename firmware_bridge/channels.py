@@ -1,0 +1,107 @@
+"""Finding a wanted channel among a device's columns, by name and unit and never by position."""
+
+import re
+from collections.abc import Sequence
+
+from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.frames import Channel
+
+CH4 = Channel("CH4", "ppm")
+LATITUDE = Channel("latitude", "deg")
+LONGITUDE = Channel("longitude", "deg")
+GPS_FIX = Channel("gps_fix")
+"""0 when the receiver has no fix."""
+SPEED = Channel("speed", "m/s")
+POSITION = (LATITUDE, LONGITUDE, GPS_FIX, SPEED)
+
+# What instruments call these channels, as name keys, best first: the wet methane reading before the dry one.
+_OTHER_NAMES = {
+    CH4: ("ch4wet", "methane", "ch4dry", "ch4d"),
+    LATITUDE: ("gpsabslat", "lat", "gpslat", "gpslatitude"),
+    LONGITUDE: ("gpsabslong", "lon", "long", "lng", "gpslon", "gpslong", "gpslongitude"),
+    GPS_FIX: ("gpsfit", "fix", "fixquality"),
+    SPEED: ("carspeed", "gpsspeed", "vehiclespeed"),
+}
+
+# Each unit's quantity, and the scale and offset that take it to that quantity's first unit.
+_UNITS = {
+    name: (quantity, scale, offset)
+    for quantity, units in {
+        "fraction": {"ppm ppmv µmol/mol umol/mol": (1, 0), "ppb ppbv nmol/mol": (1e-3, 0), "% pct percent": (1e4, 0)},
+        "speed": {"m/s mps": (1, 0), "km/h kmh kph": (1 / 3.6, 0), "mph": (0.44704, 0), "kn knots": (1852 / 3600, 0)},
+        "pressure": {
+            "kpa": (1, 0),
+            "pa": (1e-3, 0),
+            "hpa mbar": (0.1, 0),
+            "bar": (100, 0),
+            "psi": (6.894757293168, 0),
+            "torr": (101.325 / 760, 0),
+        },
+        "temperature": {"°c degc c": (1, 0), "°f degf f": (5 / 9, -160 / 9), "k": (1, -273.15)},
+        "angle": {"deg ° degree degrees": (1, 0)},
+    }.items()
+    for names, (scale, offset) in units.items()
+    for name in names.split()
+}
+
+_UNIT_IN_BRACKETS = re.compile(r"(?P<name>.*\S)\s*[(\[](?P<unit>[^()\[\]]*)[)\]]")
+_UNIT_AS_SUFFIX = re.compile(r"(?P<name>.+)[_ ](?P<unit>pp[mb]v?|kmh|kph|mph|mps|kpa|hpa|bar|psi|torr|deg)", re.I)
+
+
+class UnitError(RoadwatchError):
+    """A column whose unit is not the one that a model needs, and cannot be made so."""
+
+
+def channel_of(heading: str) -> Channel:
+    """Read a column heading. `CH4 (ppm)` loses its brackets, while `speed_kmh` keeps its name and gains a unit."""
+    if match := _UNIT_IN_BRACKETS.fullmatch(heading):
+        return Channel(match["name"], match["unit"].strip())
+    match = _UNIT_AS_SUFFIX.fullmatch(heading)
+    return Channel(heading, match["unit"].lower() if match else "")
+
+
+def name_key(name: str) -> str:
+    """A name without what spreadsheets and makers vary: letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _bare_key(channel: Channel) -> str:
+    match = _UNIT_AS_SUFFIX.fullmatch(channel.name)
+    return name_key(match["name"] if match else channel.name)
+
+
+def find_column(wanted: Channel, columns: Sequence[Channel]) -> int | None:
+    """The column that holds a channel: by its exact name, else however that is spelled, else by another name."""
+    return find_columns([wanted], columns)[0]
+
+
+def find_columns(wanted: Sequence[Channel], columns: Sequence[Channel]) -> list[int | None]:
+    """`find_column` for many channels, in time that grows with their number alone."""
+    last_to_first = list(enumerate(columns))[::-1]
+    exact = {column.name: index for index, column in last_to_first}
+    loose = {_bare_key(column): index for index, column in last_to_first}
+    loose |= {name_key(column.name + column.unit): index for index, column in last_to_first}
+    loose |= {name_key(column.name): index for index, column in last_to_first}
+
+    def find(channel: Channel) -> int | None:
+        keys = (name_key(channel.name), _bare_key(channel), *_OTHER_NAMES.get(channel, ()))
+        return exact.get(channel.name, next((loose[key] for key in keys if key in loose), None))
+
+    return [find(channel) for channel in wanted]
+
+
+def conversion(column: Channel, unit: str) -> tuple[float, float]:
+    """The scale and offset that take a column to `unit`. A unit that nobody stated is taken to match.
+
+    Raises UnitError.
+    """
+    have, want = column.unit.lower(), unit.lower()
+    if not have or not want or have == want:
+        return 1.0, 0.0
+    if have not in _UNITS or want not in _UNITS or _UNITS[have][0] != _UNITS[want][0]:
+        raise UnitError(
+            f"Column {column.name!r} is in {column.unit}, which cannot be converted to {unit}. "
+            f"If that unit is wrong, give the right one with --unit '{column.name}={unit}' or in the config."
+        )
+    (_, have_scale, have_offset), (_, want_scale, want_offset) = _UNITS[have], _UNITS[want]
+    return have_scale / want_scale, (have_offset - want_offset) / want_scale

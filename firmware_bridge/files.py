@@ -1,0 +1,40 @@
+"""Writing files so that neither an error nor a power cut leaves half of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from firmware_bridge.errors import RoadwatchError
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the renames in a folder survive a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    """Give a file that takes the place of `path`, synced, only if the block ends without an error."""
+    if path.exists() and not path.is_file():  # A device or a pipe is written to, never replaced.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    path = path.resolve()
+    if not path.parent.is_dir():
+        raise RoadwatchError(f"Cannot write {path}: its folder does not exist. Create {path.parent} first.")
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_folder(path.parent)

@@ -1,0 +1,116 @@
+"""Frames as every decoder gives them: in blocks, with numbers parsed only for the columns that are asked for."""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Format = Literal["binary", "picarro", "csv", "lgr", "nmea"]
+
+
+class Channel(msgspec.Struct, frozen=True):
+    """A measured quantity. An empty unit is one that nobody stated."""
+
+    name: str
+    unit: str = ""
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """What a run of frames holds. A decoder makes a new one only when its stream's columns change."""
+
+    format: Format
+    channels: tuple[Channel, ...]
+    """The measurements, without the columns that give the frame's time."""
+    preamble: bytes = b""
+    """What a new decoder must be fed before it can read these frames' bytes: a header, or an announcement."""
+
+
+class Cells(Protocol):
+    """The undecoded values of a block. Columns count along `Layout.channels`."""
+
+    def numbers(self, columns: tuple[int, ...]) -> Floats:
+        """A new array with a row for each frame. What is absent, infinite or not a number is NaN."""
+
+    def text(self, column: int) -> list[str]:
+        """One column as the device wrote it, for labels."""
+
+    def __getitem__(self, rows: slice) -> Self: ...
+
+
+class ArrayCells:
+    """Cells that are numbers already."""
+
+    def __init__(self, values: Floats) -> None:
+        self._values = values
+
+    def numbers(self, columns: tuple[int, ...]) -> Floats:
+        chosen = self._values.take(columns, axis=1)
+        chosen[np.isinf(chosen)] = np.nan
+        return chosen
+
+    def text(self, column: int) -> list[str]:
+        return [f"{value:g}" for value in self._values[:, column]]
+
+    def __getitem__(self, rows: slice) -> "ArrayCells":
+        return ArrayCells(self._values[rows])
+
+
+class Block(msgspec.Struct):
+    """One or more whole frames of one layout, in order."""
+
+    layout: Layout
+    seq: Sequence[int]
+    """Row numbers from 0, or the device's own counter. A dropped frame shows as a gap."""
+    time_s: Sequence[float | None]
+    """Each frame's own time since the epoch."""
+    cells: Cells
+    raw: Sequence[bytes] = ()
+    """Each frame's original bytes, less the delimiter that ends it."""
+    arrival_s: Sequence[float] | None = None
+    """When each frame arrived, by the gateway's monotonic clock. Frames from a log file have none."""
+    restarted: bool = False
+    """The device started again just before the first frame."""
+
+    def __len__(self) -> int:
+        return len(self.seq)
+
+    def __getitem__(self, rows: slice) -> "Block":
+        arrival_s = None if self.arrival_s is None else self.arrival_s[rows]
+        restarted = self.restarted and not rows.start
+        return Block(
+            self.layout, self.seq[rows], self.time_s[rows], self.cells[rows], self.raw[rows], arrival_s, restarted
+        )
+
+
+class Counts(msgspec.Struct):
+    """What a decoder has seen so far."""
+
+    frames: int = 0
+    corrupt: int = 0
+    """Dropped as cut, too long or failing a checksum."""
+    lost: int = 0
+    repeated: int = 0
+    restarts: int = 0
+
+
+class Decoder(Protocol):
+    """Turns bytes into blocks, with no I/O and a capped buffer. How the bytes are cut never changes the frames."""
+
+    counts: Counts
+    delimiter: bytes
+    """What ends a frame. A layout's preamble, then each raw frame and this, decodes to the same frames again."""
+
+    def feed(self, data: bytes) -> list[Block]:
+        """The frames that `data` completes. Damage is counted and dropped. Raises FormatError past a limit."""
+
+    def finish(self) -> list[Block]:
+        """End a file: its last line counts even without a newline, if it is whole. Never called for a port."""
+
+    def reset(self) -> None:
+        """The port was lost: drop the frame in progress, and keep the columns."""
+
+    def why_no_frames(self) -> str:
+        """The likely cause and the next step, when bytes have come and frames have not."""

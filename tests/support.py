@@ -1,0 +1,67 @@
+"""What tests everywhere share: the real command, the public data, system programs and endurance counts."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+ROADWATCH = (sys.executable, "-m", "edge")
+PROJECT = Path(__file__).parent.parent
+
+
+def roadwatch(*arguments, check=True, **options):
+    """Run the command to its end, in a process of its own."""
+    done = subprocess.run([*ROADWATCH, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def refusal(*arguments, **options):
+    """The message of a command that must fail."""
+    done = roadwatch(*arguments, check=False, **options)
+    assert done.returncode != 0, done.stdout
+    return done.stderr
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def skip_outside_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def public_data(name):
+    """A file or folder of the public data sets."""
+    path = Path(os.environ.get("ROADWATCH_DATA", "data"), name).resolve()
+    if not path.exists():
+        skip_outside_ci(f"set ROADWATCH_DATA to a folder that holds {name}")
+    return path
+
+
+def program(name):
+    """The path of a system program."""
+    path = shutil.which(name, path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
+    if path is None:
+        skip_outside_ci(f"{name} is not installed")
+    return path
+
+
+def endurance(quick, soak):
+    """A small count, or the full one under `make soak`."""
+    return soak if os.environ.get("ROADWATCH_SOAK") else quick
+
+
+def wait_until(condition, what, timeout_s=90):
+    """The first true value of `condition()`. The timeout only stops a hang, and asserts nothing about speed."""
+    deadline_s = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline_s, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return value

@@ -1,0 +1,1 @@
+"""Fitting and honest evaluation, one subfolder a model."""
