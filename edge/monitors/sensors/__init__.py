@@ -1,0 +1,1 @@
+"""Sensor faults: which of several related sensors no longer agrees with the others."""
