@@ -94,7 +94,7 @@ class Pipeline:
         scoring goes on without that input. By default it raises BindingError.
         """
         self.bundle = bundle
-        self._facts = facts or {}
+        self._facts = {} if facts is None else facts
         self._positions = Positions(track)
         self._id_prefix = id_prefix
         self._on_problem = on_problem
@@ -112,6 +112,15 @@ class Pipeline:
     def why_unbound(self, source: str) -> dict[str, str]:
         """For each monitor that does not read a source that has sent a frame, the reason."""
         return self._sources[source].unbound
+
+    def explain_unread(self, source: str) -> str:
+        """A message for a source that no monitor reads."""
+        reasons = "; ".join(f"{name}: {reason}" for name, reason in self.why_unbound(source).items())
+        names = [channel.name for channel in self._sources[source].layout.channels]
+        return (
+            f"No monitor can read {source} ({reasons}). Its columns are {', '.join(names[:8])}{', ...' * (len(names) > 8)}. "
+            "Give a --bundle that was trained on them, or map a column with --channel CHANNEL=COLUMN."
+        )
 
     def score(self, source_name: str, block: Block) -> Scored:
         """Score a block of any size. Raises GraphError if a model fails, and whatever `on_problem` raises."""
@@ -165,8 +174,8 @@ class Pipeline:
 
     def rename(self, source_name: str, new_name: str) -> None:
         """Let a source go on under another name, as when a logger starts its next hourly file."""
-        source = self._sources[new_name] = self._sources.pop(source_name)
-        source.name = new_name
+        if source := self._sources.pop(source_name, None):
+            source.name, self._sources[new_name] = new_name, source
 
     def swap(self, bundle: Bundle) -> list[Event]:
         """Go on with another bundle. Each monitor resumes from the one of its name, so an open plume stays open."""

@@ -37,14 +37,14 @@ _UNITS = {
             "psi": (6.894757293168, 0),
             "torr": (101.325 / 760, 0),
         },
-        "temperature": {"°c degc c": (1, 0), "°f degf f": (5 / 9, -160 / 9), "k": (1, -273.15)},
+        "temperature": {"c degc": (1, 0), "f degf": (5 / 9, -160 / 9), "k": (1, -273.15)},
         "angle": {"deg ° degree degrees": (1, 0)},
     }.items()
     for names, (scale, offset) in units.items()
     for name in names.split()
 }
 
-_UNIT_IN_BRACKETS = re.compile(r"(?P<name>.*\S)\s*[(\[](?P<unit>[^()\[\]]*)[)\]]")
+_UNIT_IN_BRACKETS = re.compile(r"(?P<name>.*[^\s])\s?\s?[(\[](?P<unit>[^()\[\]]*)[)\]]")
 _UNIT_AS_SUFFIX = re.compile(r"(?P<name>.+)[_ ](?P<unit>pp[mb]v?|kmh|kph|mph|mps|kpa|hpa|bar|psi|torr|deg)", re.I)
 
 
@@ -54,7 +54,7 @@ class UnitError(RoadwatchError):
 
 def channel_of(heading: str) -> Channel:
     """Read a column heading. `CH4 (ppm)` loses its brackets, while `speed_kmh` keeps its name and gains a unit."""
-    if match := _UNIT_IN_BRACKETS.fullmatch(heading):
+    if (match := _UNIT_IN_BRACKETS.fullmatch(heading)) and match["unit"].lower() not in ("wet", "dry"):
         return Channel(match["name"], match["unit"].strip())
     match = _UNIT_AS_SUFFIX.fullmatch(heading)
     return Channel(heading, match["unit"].lower() if match else "")
@@ -90,12 +90,21 @@ def find_columns(wanted: Sequence[Channel], columns: Sequence[Channel]) -> list[
     return [find(channel) for channel in wanted]
 
 
+def _unit_key(unit: str) -> str:
+    """A degree sign seldom survives a trip between encodings, so whatever stands in its place is dropped."""
+    return re.sub(r"^[^ -~]+(?=[cf]$)", "", unit.lower())
+
+
+def is_unit(text: str) -> bool:
+    return _unit_key(text.strip("()[] ")) in _UNITS
+
+
 def conversion(column: Channel, unit: str) -> tuple[float, float]:
     """The scale and offset that take a column to `unit`. A unit that nobody stated is taken to match.
 
     Raises UnitError.
     """
-    have, want = column.unit.lower(), unit.lower()
+    have, want = _unit_key(column.unit), _unit_key(unit)
     if not have or not want or have == want:
         return 1.0, 0.0
     if have not in _UNITS or want not in _UNITS or _UNITS[have][0] != _UNITS[want][0]:

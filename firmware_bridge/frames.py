@@ -26,6 +26,8 @@ class Layout(msgspec.Struct, frozen=True):
     """The measurements, without the columns that give the frame's time."""
     preamble: bytes = b""
     """What a new decoder must be fed before it can read these frames' bytes: a header, or an announcement."""
+    zone_assumed: bool = False
+    """The frames' times name no zone and none was given, so they were taken as UTC."""
 
 
 class Cells(Protocol):

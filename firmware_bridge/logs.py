@@ -1,0 +1,78 @@
+"""Log files: finding them, opening them, and feeding them to the same decoders that read ports."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from firmware_bridge.errors import FormatError
+from firmware_bridge.formats import format_of, make_decoder
+from firmware_bridge.frames import Block, Counts, Layout
+from firmware_bridge.limits import READ_BYTES
+from firmware_bridge.options import ReadOptions
+from firmware_bridge.text.times import NUMERIC_DATE, date_order_of
+
+_NOT_LOGS = {
+    b"PK\x03\x04": "it is a workbook or a zip archive. Save it as CSV, or unpack it",
+    b"\xd0\xcf\x11\xe0": "it is a workbook. Save it as CSV",
+    b"\xff\xfe": "it is UTF-16 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8')",
+    b"\xfe\xff": "it is UTF-16 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8')",
+}
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The files below a folder, less hidden ones, in order of name. Loggers name files so that this is time order."""
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+
+
+def read_chunks(path: Path) -> Iterator[bytes]:
+    """A file's bytes, unpacked if it is named `.gz`. Raises FormatError if that fails, and OSError."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            while chunk := file.read(READ_BYTES):
+                yield chunk
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise FormatError(f"its gzip data is damaged ({error})") from error
+
+
+class Log:
+    """One file's frames, a block at a time."""
+
+    def __init__(self, path: Path, options: ReadOptions | None = None) -> None:
+        self.path = path
+        self.counts = Counts()
+        self._options = options or ReadOptions()
+
+    def __iter__(self) -> Iterator[Block]:
+        """Raises FormatError, naming the file, if it holds no frame or passes a limit, and OSError."""
+        try:
+            yield from self._blocks()
+        except FormatError as error:
+            raise FormatError(f"Cannot read {self.path}: {str(error).rstrip('.')}.") from error
+
+    def layout(self) -> Layout:
+        """That of the first frame."""
+        return next(iter(self)).layout
+
+    def _blocks(self) -> Iterator[Block]:
+        chunks = read_chunks(self.path)
+        head = next(chunks, b"")
+        if not head.strip():
+            raise FormatError("it is empty")
+        for start, problem in _NOT_LOGS.items():
+            if head.startswith(start):
+                raise FormatError(problem)
+        options = self._options
+        if options.date_order is None and NUMERIC_DATE.search(head, 0, 16_384) and self.path.is_file():
+            options = msgspec.structs.replace(options, date_order=date_order_of(read_chunks(self.path)))
+        decoder = make_decoder(format_of(head), options, is_file=True)
+        self.counts = decoder.counts
+        for chunk in chain([head], chunks):
+            yield from decoder.feed(chunk)
+        yield from decoder.finish()
+        if not decoder.counts.frames:
+            raise FormatError(decoder.why_no_frames())

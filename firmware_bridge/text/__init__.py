@@ -1,0 +1,1 @@
+"""Tables of text, as instruments, loggers and spreadsheets write them."""

@@ -1,0 +1,176 @@
+"""Logs as one table in memory, read by the same code that reads them on a gateway."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.binding import Selection, locate
+from edge.recording import Delivery
+from edge.replay import LogOptions, open_recordings
+from edge.sources import SourceFacts
+from firmware_bridge.channels import channel_of, find_column
+from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.frames import ArrayCells, Block, Channel, Floats, Layout
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of several logs, one log after another. Columns are matched by name, and absent ones are NaN."""
+
+    channels: tuple[Channel, ...]
+    values: Floats
+    time_s: Floats
+    """NaN where a row has none."""
+    log_index: NDArray[np.intp]
+    """Which log, or which source in which run of a daemon, each row came from."""
+    flagged: NDArray[np.bool_]
+    """Rows of a journal on which a monitor raised an alarm. Methane's do not count: a plume is no fault."""
+    labels: NDArray[np.str_]
+    """The label column's text, or empty strings."""
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self, which: slice | NDArray[Any]) -> "Table":
+        per_row = (self.values, self.time_s, self.log_index, self.flagged, self.labels)
+        return Table(self.channels, *(column[which] for column in per_row))  # type: ignore[arg-type]
+
+    def columns(self, indices: Sequence[int]) -> "Table":
+        return replace(self, channels=tuple(self.channels[i] for i in indices), values=self.values[:, list(indices)])
+
+    def block(self) -> Block:
+        """All rows as frames, for the pipeline."""
+        time_s = [None if np.isnan(seconds) else seconds for seconds in self.time_s.tolist()]
+        return Block(Layout("csv", self.channels), range(len(self)), time_s, ArrayCells(self.values))
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.values.tobytes() + "\n".join(self.labels).encode()).hexdigest()
+
+
+@dataclass
+class _Part:
+    """The rows of one source in one recording, in one layout."""
+
+    name: str
+    optional: bool
+    table: Table
+
+
+def read_table(
+    paths: Sequence[Path],
+    options: LogOptions | None = None,
+    *,
+    channels: Sequence[Channel] | None = None,
+    label: str | None = None,
+    why_unusable: Callable[[Sequence[Channel]], str | None] | None = None,
+) -> Table:
+    """Read `channels`, converted to their units, or else every column but the time and the label.
+
+    `why_unusable` is given the channels that a log has. By default a log needs the label, and over half of the columns
+    of the log with the most rows (or of `channels`). A log that lacks them is an error if it was named, and is passed
+    over if it was found in a folder or a journal. Raises RoadwatchError and OSError.
+    """
+    parts = []
+    for recording in open_recordings(paths, options or LogOptions()):
+        read: dict[tuple[str, tuple[Channel, ...]], list[Table]] = {}
+        for (source, layout), run in groupby(recording.deliveries, lambda d: (d.source, d.block.layout)):
+            reader = _Reader(source, layout, recording.facts[source], channels, label)
+            read.setdefault((source, reader.channels), []).extend(map(reader.read, run))
+        parts += [_Part(source, recording.optional, _stack(tables)) for (source, _), tables in read.items()]
+    if not parts:
+        raise RoadwatchError("The logs hold no frames.")
+
+    main_channels = channels or _most_common_channels(parts)
+    usable = []
+    for part in parts:
+        if label and not any(part.table.labels):
+            problem: str | None = f"it has no column {label!r} with labels in it. Name that column with --label"
+        else:
+            problem = (why_unusable or (lambda found: _why_too_few(main_channels, found)))(part.table.channels)
+        if problem is None:
+            usable.append(part.table)
+        elif part.optional and (usable or part is not parts[-1]):
+            log.warning(f"Passed over {part.name}: {problem}.")
+        else:
+            raise RoadwatchError(f"Cannot use {part.name}: {problem}.")
+    all_channels = tuple(channels or _union(usable))
+    return _stack([_aligned(table, all_channels, index) for index, table in enumerate(usable)])
+
+
+class _Reader:
+    def __init__(
+        self, source: str, layout: Layout, facts: SourceFacts, wanted: Sequence[Channel] | None, label: str | None
+    ) -> None:
+        self._source = source
+        self._label_column = find_column(channel_of(label), layout.channels) if label else None
+        if wanted is None:
+            wanted = _as_the_vehicle_names_them(layout, facts, self._label_column)
+        found = zip(wanted, locate(wanted, layout, facts), strict=True)
+        self.channels = tuple(Channel(channel.name, channel.unit or at[1].unit) for channel, at in found if at)
+        self._selection = Selection(self.channels, layout, facts)
+
+    def read(self, delivery: Delivery) -> Table:
+        block = delivery.block
+        values = self._selection.read(block)
+        if self._selection.unit_doubt:
+            raise RoadwatchError(f"{self._source}: {self._selection.unit_doubt}")
+        alarms = [flags for monitor, flags in delivery.flagged.items() if monitor != "methane"]
+        return Table(
+            self.channels,
+            values,
+            np.array(block.time_s if any(block.time_s) else block.arrival_s or block.time_s, dtype=np.float64),
+            np.zeros(len(block), np.intp),
+            np.array([[False] * len(block), *alarms]).any(axis=0),
+            np.array([""] * len(block) if self._label_column is None else block.cells.text(self._label_column)),
+        )
+
+
+def _as_the_vehicle_names_them(layout: Layout, facts: SourceFacts, label_column: int | None) -> list[Channel]:
+    names = {find_column(channel_of(column), layout.channels): name for name, column in facts.channels.items()}
+    columns = enumerate(layout.channels)
+    return [Channel(names.get(index, column.name), column.unit) for index, column in columns if index != label_column]
+
+
+def _most_common_channels(parts: Sequence[_Part]) -> tuple[Channel, ...]:
+    cells: dict[tuple[Channel, ...], int] = {}
+    for part in parts:
+        cells[part.table.channels] = cells.get(part.table.channels, 0) + part.table.values.size
+    return max(cells, key=cells.__getitem__)
+
+
+def _why_too_few(wanted: Sequence[Channel], found: Sequence[Channel]) -> str | None:
+    located = locate(wanted, Layout("csv", tuple(found)), SourceFacts())
+    absent = [channel.name for channel, at in zip(wanted, located, strict=True) if at is None]
+    if 2 * len(absent) < len(wanted):
+        return None
+    return f"it lacks {len(absent)} of the {len(wanted)} columns, such as {', '.join(absent[:3])}"
+
+
+def _union(tables: Sequence[Table]) -> list[Channel]:
+    channels: list[Channel] = []
+    for table in tables:
+        known = locate(table.channels, Layout("csv", tuple(channels)), SourceFacts())
+        channels += [channel for channel, at in zip(table.channels, known, strict=True) if at is None]
+    return channels
+
+
+def _aligned(table: Table, channels: tuple[Channel, ...], log_index: int) -> Table:
+    values = table.values
+    if table.channels != channels:
+        block = table.block()
+        values = Selection(channels, block.layout, SourceFacts()).read(block)
+    return replace(table, channels=channels, values=values, log_index=table.log_index + log_index)
+
+
+def _stack(tables: Sequence[Table]) -> Table:
+    fields = ("values", "time_s", "log_index", "flagged", "labels")
+    return Table(tables[0].channels, *(np.concatenate([getattr(table, name) for table in tables]) for name in fields))
