@@ -1,0 +1,1 @@
+"""The `binary` wire protocol, as docs/protocol.md specifies it."""
