@@ -117,8 +117,9 @@ class Pipeline:
         """A message for a source that no monitor reads."""
         reasons = "; ".join(f"{name}: {reason}" for name, reason in self.why_unbound(source).items())
         names = [channel.name for channel in self._sources[source].layout.channels]
+        columns = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
         return (
-            f"No monitor can read {source} ({reasons}). Its columns are {', '.join(names[:8])}{', ...' * (len(names) > 8)}. "
+            f"No monitor can read {source} ({reasons}). Its columns are {columns}. "
             "Give a --bundle that was trained on them, or map a column with --channel CHANNEL=COLUMN."
         )
 

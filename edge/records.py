@@ -55,3 +55,9 @@ def frame_record_type(monitor_names: tuple[str, ...]) -> Callable[..., FrameReco
     return msgspec.defstruct(  # type: ignore[return-value]
         "FrameRecord", [(field, Verdict) for field in keys], bases=(FrameRecord,), rename=keys
     )
+
+
+def verdicts_of(frame: FrameRecord) -> dict[str, Verdict]:
+    """A frame's verdicts, by monitor."""
+    fields = zip(frame.__struct_encode_fields__, msgspec.structs.astuple(frame), strict=True)
+    return {name: value for name, value in fields if isinstance(value, Verdict)}

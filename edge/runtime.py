@@ -13,6 +13,12 @@ RUNTIME_VERSION: str = onnxruntime.__version__
 _LOG_FATAL_ONLY = 4  # Errors still arrive as exceptions. Warnings are about hardware that we do not use.
 onnxruntime.set_default_logger_severity(_LOG_FATAL_ONLY)
 
+EMPTY_GRAPH = bytes.fromhex(
+    "080a3a370a100a017812017922084964656e746974791201675a0f0a0178120a0a"
+    "08080112040a020801620f0a0179120a0a08080112040a02080142040a001015"
+)
+"""y = Identity(x), for one float32. Loading it shows what onnxruntime costs before any model."""
+
 
 class GraphError(RoadwatchError):
     """A graph that cannot be loaded or run."""

@@ -1,7 +1,7 @@
 """Writing files so that neither an error nor a power cut leaves half of one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -38,3 +38,9 @@ def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     finally:
         partial.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def check_not_an_input(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Raises RoadwatchError if writing `output` would destroy a file that is being read."""
+    if output.is_file() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise RoadwatchError(f"{output} is also an input, and would be lost. Give -o another name.")

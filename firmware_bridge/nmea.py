@@ -41,7 +41,7 @@ class NmeaDecoder:
         self._splitter.take_unfinished()
 
     def why_no_frames(self) -> str:
-        return "no RMC or GGA sentence with a good checksum was found. Check the baud rate, and that the receiver sends them"
+        return "no RMC or GGA sentence with a good checksum was found. Check the baud rate and the receiver"
 
     def _decode(self, lines: list[bytes]) -> list[Block]:
         seq, times_s, rows, raw = [], [], [], []

@@ -37,6 +37,11 @@ class Report:
     """A few sentences that say how good the model is."""
     _parts: list[_Part] = field(default_factory=list)
 
+    @classmethod
+    def combined(cls, title: str, reports: Sequence["Report"]) -> "Report":
+        verdict = [sentence for report in reports for sentence in report.verdict]
+        return cls(title, verdict, [part for report in reports for part in (_Part(report.title), *report._parts)])
+
     def heading(self, text: str) -> None:
         self._parts.append(_Part(heading=text))
 

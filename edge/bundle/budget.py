@@ -14,6 +14,10 @@ def bundle_allowance_mib(budget_mib: float) -> float:
     return max(budget_mib - IDLE_DAEMON_MIB, 0) / 2
 
 
+def smallest_budget_mib(bundle_mib: float) -> int:
+    return math.ceil(IDLE_DAEMON_MIB + 2 * bundle_mib)
+
+
 def check_fits(bundle_mib: float, budget_mib: float) -> None:
     """Raises BundleError, worded as the end of a sentence about the bundle."""
     allowance_mib = bundle_allowance_mib(budget_mib)
@@ -21,5 +25,5 @@ def check_fits(bundle_mib: float, budget_mib: float) -> None:
         raise BundleError(
             f"it needs {bundle_mib:.1f} MiB of memory, and a budget of {budget_mib:g} MiB leaves a bundle "
             f"{allowance_mib:.1f}; use smaller models, or a memory budget of "
-            f"{math.ceil(IDLE_DAEMON_MIB + 2 * bundle_mib)} MiB"
+            f"{smallest_budget_mib(bundle_mib)} MiB"
         )

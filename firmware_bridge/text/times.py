@@ -72,7 +72,7 @@ def _parse_to_the_hour(text: str, day_first: bool) -> datetime | None:
 
 
 class TimeReader:
-    """Finds the time columns among a table's, given a sample of its rows. A time of day alone falls on 1 January 1970."""
+    """Finds the time columns, given a sample of rows. A time of day alone falls on 1 January 1970."""
 
     def __init__(
         self, columns: Sequence[Channel], sample: Sequence[Row], numbers: NumberReader, options: ReadOptions

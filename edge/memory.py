@@ -1,0 +1,28 @@
+"""This process's memory, as the kernel counts it."""
+
+import re
+import resource
+import sys
+from pathlib import Path
+
+
+def _status_mib(field: str) -> float:
+    (kib,) = re.findall(rf"^{field}:\s*(\d+) kB", Path("/proc/self/status").read_text(), re.MULTILINE)
+    return int(kib) / 1024
+
+
+def resident_mib() -> float:
+    return _status_mib("VmRSS")
+
+
+def peak_resident_mib() -> float:
+    if sys.platform == "darwin":  # A workstation that exports bundles.
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return _status_mib("VmHWM")  # Unlike getrusage, this does not start from the parent's peak.
+
+
+def cap_growth(more_mib: float) -> None:
+    """Make allocations fail once they pass this much more, so that the kernel has no cause to kill anything."""
+    if sys.platform == "linux":
+        limit_bytes = int((_status_mib("VmData") + more_mib) * 2**20)
+        resource.setrlimit(resource.RLIMIT_DATA, (limit_bytes, limit_bytes))
