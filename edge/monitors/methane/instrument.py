@@ -1,0 +1,49 @@
+"""Marks for frames on which the analyser reports trouble, or has left a set point."""
+
+import logging
+import math
+from collections.abc import Iterable, Sequence
+from itertools import compress
+
+from edge.monitors.base import Context
+from edge.monitors.methane.verdict import Mark, MethaneVerdict
+from firmware_bridge.channels import channel_of, name_key
+from firmware_bridge.frames import Channel
+
+USUAL_NORMAL_STATUS = {"INST_STATUS": (963,), "ALARM_STATUS": (0,), "DIAG": (0,)}
+"""Picarro's and LI-COR's. A vehicle's own facts replace these, column by column."""
+
+_log = logging.getLogger(__name__)
+
+
+class InstrumentChecks:
+    def __init__(self, context: Context) -> None:
+        facts = context.facts
+        stated = {name_key(name) for name in facts.normal_status}
+        usual = {name: values for name, values in USUAL_NORMAL_STATUS.items() if name_key(name) not in stated}
+
+        def channel(name: str) -> Channel:  # With no unit, so that values stay in the column's own.
+            return Channel(channel_of(name).name)
+
+        for name in (*facts.normal_status, *facts.set_points):
+            if not context.column_of(channel(name)):
+                _log.warning("The methane source has no column %r, so its status or set point is not checked.", name)
+        status = {channel(name): values for name, values in (usual | facts.normal_status).items()}
+        self._normal_status = {key: frozenset(values) for key, values in status.items() if context.column_of(key)}
+        self._set_points = {channel(name): set_point for name, set_point in facts.set_points.items()}
+        self.channels = (*self._normal_status, *self._set_points)
+
+    def mark(self, verdicts: Sequence[MethaneVerdict], columns: Sequence[Sequence[float]]) -> None:
+        """Check `columns`, one for each of `channels`. A missing value is no evidence of trouble."""
+        for normal, column in zip(self._normal_status.values(), columns, strict=False):
+            if not normal.issuperset(column):
+                abnormal = (value not in normal and not math.isnan(value) for value in column)
+                _add_mark("instrument_status", compress(verdicts, abnormal))
+        for point, column in zip(self._set_points.values(), columns[len(self._normal_status) :], strict=True):
+            _add_mark("set_point", compress(verdicts, (abs(value - point.value) > point.tolerance for value in column)))
+
+
+def _add_mark(mark: Mark, verdicts: Iterable[MethaneVerdict]) -> None:
+    for verdict in verdicts:
+        if mark not in verdict.marks:
+            verdict.marks += (mark,)

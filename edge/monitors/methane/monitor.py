@@ -1,0 +1,76 @@
+"""One source's methane readings, through the level, the marks, the F-OE graph and the plumes."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from edge.monitors.base import Context, Monitor, Readings, RowEvents
+from edge.monitors.methane.instrument import InstrumentChecks
+from edge.monitors.methane.level import LevelRule, LevelTracker
+from edge.monitors.methane.location import Locator
+from edge.monitors.methane.plumes import PlumeTracker
+from edge.monitors.methane.verdict import MethaneVerdict
+from edge.records import Event
+from edge.runtime import Graph, GraphError
+from firmware_bridge.channels import CH4, LATITUDE, POSITION
+from firmware_bridge.frames import Channel, Floats
+
+FOE_GRAPH = "foe"
+"""It takes a row of the model's channels, and gives a score for each class: all NaN if an input is missing."""
+
+
+class MethaneMonitor(Monitor):
+    def __init__(self, rule: LevelRule, foe_inputs: tuple[Channel, ...], context: Context) -> None:
+        self._context = context
+        self._checks = InstrumentChecks(context)
+        self._foe: Graph | None = None
+        if foe_inputs and all(channel in POSITION or context.column_of(channel) for channel in foe_inputs):
+            if FOE_GRAPH not in context.graphs:
+                raise GraphError("the methane model has no graph for its classifier")
+            self._foe = context.graphs[FOE_GRAPH]
+        leading = foe_inputs if self._foe else (CH4,)
+        self.channels = tuple(dict.fromkeys((*leading, *POSITION, *self._checks.channels)))
+        self._foe_width = len(leading)
+        self._slots = np.array([self.channels.index(channel) for channel in (CH4, *POSITION, *self._checks.channels)])
+        self._ch4_column = (context.column_of(CH4) or CH4).name
+        self._has_own_position = context.column_of(LATITUDE) is not None and not context.facts.position_from
+        self._restart(rule)
+
+    def score(self, readings: Readings) -> tuple[Sequence[MethaneVerdict], RowEvents]:
+        columns = readings.values.take(self._slots, axis=1).T.tolist()
+        verdicts = self._levels.judge(columns[0], readings.clock_s)
+        speeds = self._locator.place(verdicts, columns[1:5], readings.clock_s)
+        self._checks.mark(verdicts, columns[5:])
+        if self._foe:
+            _classify(self._foe, readings.values[:, : self._foe_width], verdicts)
+        if self._ch4_column != CH4.name:
+            for verdict in verdicts:
+                verdict.ch4_column = self._ch4_column
+        return verdicts, self._plumes.follow(verdicts, speeds, readings)
+
+    def interrupt(self) -> list[Event]:
+        events = self._plumes.close()
+        self._restart(self._levels.rule)
+        return events
+
+    def resume(self, previous: Self) -> None:
+        previous._levels.rule = self._levels.rule
+        self._levels, self._locator, self._plumes = previous._levels, previous._locator, previous._plumes
+
+    def _restart(self, rule: LevelRule) -> None:
+        self._levels = LevelTracker(rule)
+        self._locator = Locator(self._context.facts.inlet_delay_s, self._has_own_position)
+        self._plumes = PlumeTracker(self._context.new_id)
+
+
+def _classify(graph: Graph, inputs: Floats, verdicts: Sequence[MethaneVerdict]) -> None:
+    for verdict, (low, medium, high) in zip(verdicts, graph.run(inputs)[0].tolist(), strict=True):
+        if verdict.level == "unknown":
+            continue
+        if low >= medium and low >= high:  # NaN scores fail every comparison, and leave no level.
+            verdict.foe_level = "low"
+        elif medium >= high:
+            verdict.foe_level = "medium"
+        elif high > medium:
+            verdict.foe_level = "high"

@@ -1,0 +1,31 @@
+"""What the methane monitor says about a frame."""
+
+from typing import Literal
+
+from edge.records import Verdict
+
+Level = Literal["low", "medium", "high", "unknown"]
+FOE_LEVELS: tuple[Level, ...] = ("low", "medium", "high")
+"""The F-OE classes, in the order of a graph's scores."""
+
+Mark = Literal["instrument_status", "set_point", "ch4_frozen", "no_gps_fix", "gps_jump", "gps_frozen", "bad_speed"]
+Marks = tuple[Mark, ...]
+"""Reasons to doubt a frame or a plume. They never hide one."""
+
+
+class MethaneVerdict(Verdict):
+    level: Level
+    ch4_ppm: float | None
+    background_ppm: float | None
+    foe_level: Level | None
+    lat: float | None = None
+    """With `lon`, where this frame's air was drawn in: the vehicle's position one inlet delay ago."""
+    lon: float | None = None
+    marks: Marks = ()
+    reason: str | None = None
+    """Why the level is unknown."""
+    ch4_column: str = "CH4"
+
+    @property
+    def alarm(self) -> bool | None:
+        return None if self.level == "unknown" else self.level != "low"
