@@ -1,11 +1,12 @@
 """Matching a source's columns to the channels and units that a monitor wants."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from edge.sources import SourceFacts
-from firmware_bridge.channels import CH4, channel_of, conversion, find_columns
+from firmware_bridge.channels import CH4, ColumnError, channel_of, conversion, find_columns
 from firmware_bridge.frames import Block, Channel, Floats, Layout
 
 # Air holds about 1.9 ppm of methane, so a column of ppb never reads this low, and one of ppm seldom starts above it.
@@ -35,7 +36,7 @@ class Selection:
     """Reads the wanted channels from blocks of one layout, in order and in their units. Absent ones are NaN."""
 
     def __init__(self, wanted: Sequence[Channel], layout: Layout, facts: SourceFacts) -> None:
-        """Raises UnitError."""
+        """Raises ColumnError."""
         located = locate(wanted, layout, facts)
         self.present = [found is not None for found in located]
         self.unit_doubt: str | None = None
@@ -43,6 +44,10 @@ class Selection:
         self._width = len(wanted)
         self._slots = np.flatnonzero(self.present)
         pairs = [(channel, found) for channel, found in zip(wanted, located, strict=True) if found]
+        copies = Counter(layout.channels)
+        for _, (index, column) in pairs:
+            if copies[layout.channels[index]] > 1:
+                raise ColumnError(f"Two columns are named {column.name!r}. Rename or remove the one that is not meant.")
         self._columns = tuple(index for _, (index, _) in pairs)
         conversions = [conversion(column, channel.unit) for channel, (_, column) in pairs]
         self._conversions = np.array(conversions).T if set(conversions) - {(1, 0)} else None

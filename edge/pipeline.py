@@ -16,7 +16,7 @@ from edge.monitors.base import Context, Monitor, Readings, RowEvents
 from edge.positions import Positions
 from edge.records import Event, FrameRecord, Record, Verdict, frame_record_type
 from edge.sources import SourceFacts
-from firmware_bridge.channels import UnitError
+from firmware_bridge.channels import ColumnError
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Block, Channel, Layout
 from firmware_bridge.track import Track
@@ -241,9 +241,9 @@ class Pipeline:
         monitor = model.spec.start(Context(model.graphs, source.facts, column_of, new_id))
         try:
             selection = Selection(monitor.channels, source.layout, source.facts)
-        except UnitError as error:
+        except ColumnError as error:
             self._on_problem(f"{source.name}: {error}")
-            return "a column is in a unit that it cannot use"
+            return "it cannot use one of the columns"
         return _Bound(
             monitor, selection, self._positions.borrowed_slots(monitor.channels, selection.present, source.facts)
         )

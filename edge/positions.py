@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from edge.binding import Selection
 from edge.sources import SourceFacts
-from firmware_bridge.channels import POSITION, UnitError
+from firmware_bridge.channels import POSITION, ColumnError
 from firmware_bridge.frames import Block, Channel, Floats, Layout
 from firmware_bridge.track import Track
 
@@ -23,7 +23,7 @@ class Positions:
         self._live.pop(source, None)
         try:
             selection = Selection(POSITION, layout, facts)
-        except UnitError:  # Its own monitors report that, if they need the column.
+        except ColumnError:  # Its own monitors report that, if they need the column.
             return
         if all(selection.present[:2]):
             self._live[source] = selection, Track()

@@ -48,8 +48,8 @@ _UNIT_IN_BRACKETS = re.compile(r"(?P<name>.*[^\s])\s?\s?[(\[](?P<unit>[^()\[\]]*
 _UNIT_AS_SUFFIX = re.compile(r"(?P<name>.+)[_ ](?P<unit>pp[mb]v?|kmh|kph|mph|mps|kpa|hpa|bar|psi|torr|deg)", re.I)
 
 
-class UnitError(RoadwatchError):
-    """A column whose unit is not the one that a model needs, and cannot be made so."""
+class ColumnError(RoadwatchError):
+    """A column that a model needs and cannot use: its unit cannot be converted, or another has its name."""
 
 
 def channel_of(heading: str) -> Channel:
@@ -102,13 +102,13 @@ def is_unit(text: str) -> bool:
 def conversion(column: Channel, unit: str) -> tuple[float, float]:
     """The scale and offset that take a column to `unit`. A unit that nobody stated is taken to match.
 
-    Raises UnitError.
+    Raises ColumnError.
     """
     have, want = _unit_key(column.unit), _unit_key(unit)
     if not have or not want or have == want:
         return 1.0, 0.0
     if have not in _UNITS or want not in _UNITS or _UNITS[have][0] != _UNITS[want][0]:
-        raise UnitError(
+        raise ColumnError(
             f"Column {column.name!r} is in {column.unit}, which cannot be converted to {unit}. "
             f"If that unit is wrong, give the right one with --unit '{column.name}={unit}' or in the config."
         )

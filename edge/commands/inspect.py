@@ -37,11 +37,12 @@ def inspect(bundle: Path, as_json: bool) -> None:
 
 
 def describe(manifest: Manifest) -> str:
+    budget_mib = smallest_budget_mib(manifest.memory_mib)
     sections = {
         f"Bundle {manifest.version}": {
             "format": str(manifest.format_version),
             "onnxruntime": "{}.{} or newer".format(*manifest.min_runtime_version),
-            "memory": f"{manifest.memory_mib:.1f} MiB, for a budget of {smallest_budget_mib(manifest.memory_mib)} MiB or more",
+            "memory": f"{manifest.memory_mib:.1f} MiB, for a budget of {budget_mib} MiB or more",
         }
     }
     for model in manifest.models:

@@ -70,7 +70,7 @@ def _texts(cells: Sequence[bytes]) -> list[str]:
 def _are_units(cells: Sequence[bytes]) -> bool:
     texts = [text.strip("()[]").lower() for text in _texts(cells) if text]
     units = [text for text in texts if is_unit(text) or text in _OTHER_UNITS]
-    return any(map(is_unit, units)) and 3 * len(units) >= len(texts) and "ch4" not in texts
+    return any(map(is_unit, units)) and 2 * len(units) >= len(texts) and "ch4" not in texts
 
 
 def _is_first_row(cells: Sequence[bytes], separator: Separator) -> bool:
@@ -108,14 +108,16 @@ def fitted_header(above: Sequence[bytes], line: bytes) -> Header | None:
 
 
 def _header_above(above: Sequence[bytes], cells: list[bytes], separator: Separator) -> Header | None:
-    units_line = None
+    units_line = header = None
     for line in reversed(above):
         names = without_empty_tail(split_cells(line.lstrip(b"#"), separator))
-        if len(names) <= len(cells) and _are_units(names):
+        if max(len(without_empty_tail(cells)), 2) <= len(names) <= len(cells) and are_names(names):
+            header = _header(line, units_line, separator)
+            if not _are_units(names):
+                break
+        if len(names) <= len(cells) and _are_units(names):  # They are names after all, if no others stand above.
             units_line = line
-        elif max(len(without_empty_tail(cells)), 2) <= len(names) <= len(cells) and are_names(names):
-            return _header(line, units_line, separator)
-    return None
+    return header
 
 
 def given_header(headings: Sequence[str], line: bytes) -> Header | None:

@@ -20,7 +20,7 @@ _GROUPED = {
     ",": re.compile(rb"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
 }
 _EITHER_WAY = re.compile(rb"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_NUMBER = re.compile(rb"[-+]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][-+]?\d+)?")
+_NUMBER = re.compile(rb"[-+]?(?:\d[\d.,]*+(?<!,)|[.,]\d+)(?:[eE][-+]?\d+)?")
 _TRUTH = {b"true": 1.0, b"false": 0.0}
 
 

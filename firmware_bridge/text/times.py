@@ -66,7 +66,7 @@ def _parse_to_the_hour(text: str, day_first: bool) -> datetime | None:
         return None if offset_s is None else timezone(timedelta(seconds=offset_s))
 
     try:
-        return parser.parse(text, _EPOCH, dayfirst=day_first and not text[:4].isdigit(), tzinfos=zone)
+        return parser.parse(text, default=_EPOCH, dayfirst=day_first and not text[:4].isdigit(), tzinfos=zone)
     except (ValueError, ArithmeticError):
         return None
 

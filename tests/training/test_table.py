@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from firmware_bridge.errors import RoadwatchError
+from training.report import Report
+from training.table import read_table
+
+
+def test_logs_are_joined_by_column_name_and_unit(tmp_path):
+    (tmp_path / "1.csv").write_text("class,a,speed (km/h),c\npos,1,36,3\n")
+    (tmp_path / "2.csv").write_text("Speed (m/s),A,Class\n20,4,neg\n")
+    table = read_table([tmp_path], label="class")
+    assert [channel.name for channel in table.channels] == ["a", "speed", "c"]
+    np.testing.assert_allclose(table.values, [[1, 36, 3], [4, 72, np.nan]])
+    assert (table.labels.tolist(), table.log_index.tolist()) == (["pos", "neg"], [0, 1])
+
+
+def test_a_table_of_other_columns_is_passed_over_in_a_folder_and_refused_by_name(tmp_path):
+    (tmp_path / "log.csv").write_text("a,b,c\n1,2,3\n4,5,6\n")
+    (tmp_path / "peaks.csv").write_text("x,y\n1,2\n")
+    assert len(read_table([tmp_path])) == 2
+    with pytest.raises(RoadwatchError, match=r"Cannot use peaks\.csv: it lacks 3 of the 3 columns"):
+        read_table(sorted(tmp_path.iterdir()))
+
+
+def test_a_report_keeps_markup_and_formulas_as_text():
+    report = Report("<script>", ["<b>"])
+    report.table(["<i>"], [["<u>"]])
+    with report.plot('"><img>') as figure:
+        figure.subplots().set_title(r"$\notaformula$")
+    page = report.html()
+    assert not any(tag in page for tag in ("<script>", "<b>", "<i>", "<u>", "<img>"))
