@@ -1,0 +1,77 @@
+"""`roadwatch update`: one check of the fleet's repository."""
+
+import shutil
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from edge.commands.options import PATH
+from edge.config import Config, board_id, load_config
+from edge.output import printable
+from edge.state import STATE_HELP, StateFolder
+from edge.update.client import check_for_update
+from edge.update.fetch import is_web_address
+from edge.update.settings import UpdateSettings
+from edge.update.staging import announcement, open_store
+from firmware_bridge.errors import RoadwatchError
+
+
+@click.command()
+@click.option("--config", "config_path", type=PATH, help="The vehicle's config, with an [update] table.")
+@click.option("--from", "source", metavar="URL_OR_DIR", help="The repository, for an update by hand.")
+@click.option("--state", type=PATH, help=STATE_HELP)
+@click.option("--root", type=PATH, help="The fleet's root.json, which a vehicle needs once.")
+@click.option("--vehicle", metavar="ID", help="[default: the config's id, the last one used, or the board's]")
+@click.option("--reset-trust", is_flag=True, help="Forget the trusted fleet, and trust --root instead.")
+def update(
+    config_path: Path | None,
+    source: str | None,
+    state: Path | None,
+    root: Path | None,
+    vehicle: str | None,
+    reset_trust: bool,
+) -> None:
+    """Fetch and verify this vehicle's release, and stage it for the daemon.
+
+    With --from and the daemon stopped, the release is active at once, without its shadow.
+
+    \b
+    Example:
+      roadwatch update --config /etc/roadwatch/roadwatch.toml
+      roadwatch update --from /media/stick/repo --state /var/lib/roadwatch --root root.json
+    """
+    if not (config_path or source):
+        raise click.UsageError("Say where the updates are, with --config FILE or --from URL_OR_DIR.")
+    if reset_trust and not (root and root.is_file()):
+        raise click.UsageError("--reset-trust needs the root.json to trust instead, given with --root.")
+    config = load_config(config_path) if config_path else Config()
+    settings = _settings(config, config_path or Path(), source)
+    if settings is None:  # The timer runs on vehicles that take no updates too.
+        click.echo(f"{config_path} has no [update] table, so there is nothing to do.")
+        return
+
+    with open_store(StateFolder.at(state or config.state)) as store:
+        if reset_trust:
+            shutil.rmtree(store.trust)
+            store.create()
+        # Without the config that names it, a vehicle must still take its own place in a rollout.
+        earlier = None if config_path else store.check.read()
+        check = check_for_update(
+            store,
+            replace(settings, root=root or settings.root),
+            vehicle or config.vehicle or (earlier.vehicle if earlier else board_id()),
+            config.memory_budget_mib if config_path else None,
+            by_technician=source is not None,
+        )
+    if check.outcome in ("failed", "waiting", "refused"):
+        raise RoadwatchError(printable(str(check.reason)))
+    click.echo(printable(check.reason or announcement(check.outcome, str(check.version))))
+
+
+def _settings(config: Config, config_path: Path, source: str | None) -> UpdateSettings | None:
+    if source:
+        return replace(config.update, url=source) if config.update else UpdateSettings(url=source)
+    if config.update is None or is_web_address(config.update.url):
+        return config.update
+    return replace(config.update, url=str(config_path.parent / config.update.url))

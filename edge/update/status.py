@@ -1,0 +1,79 @@
+"""What a vehicle says about its updates: in events, in `status` and in its heartbeat."""
+
+from typing import Literal
+
+import msgspec
+
+from edge.records import Event
+from edge.state import StateFolder
+from edge.update.comparison import frames_proven
+from edge.update.slots import Rejection, Slots
+from edge.update.store import Check, Store
+
+REPORTED_REJECTIONS = 3
+
+
+class UpdateEvent(Event, kw_only=True):
+    """`event` is `update_` and one of shadowing, rejected, activated, installed, rolled_back, refused or waiting."""
+
+    version: str | None
+    """The release in question. `bundle` is the one that is scoring afterwards."""
+    reason: str | None = None
+
+    def describe(self) -> str:
+        what = " ".join(filter(None, ("update", self.version, self.event.removeprefix("update_").replace("_", " "))))
+        return f"{what}: {self.reason}" if self.reason else what
+
+
+class Trial(msgspec.Struct, frozen=True):
+    phase: Literal["shadow", "probation"]
+    version: str
+    frames: int
+    frames_needed: int
+
+
+class UpdateStatus(msgspec.Struct, frozen=True, kw_only=True):
+    bundle: str | None = None
+    """The active version."""
+    sha256: str | None = None
+    proven: bool = False
+    """It has passed its probation."""
+    fallback: str | None = None
+    trials: tuple[Trial, ...] = ()
+    rejections: tuple[Rejection, ...] = ()
+    """The latest few, oldest first."""
+    check: Check | None = None
+
+    def lines(self) -> list[str]:
+        """What a technician should know beyond the active version."""
+        lines = [f"{t.version} is in {t.phase}: {t.frames} of {t.frames_needed} frames" for t in self.trials]
+        for entry in self.rejections:
+            lines.append(f"{entry.version} was {'rolled back' if entry.rolled_back else 'rejected'}: {entry.reason}")
+        if self.check:
+            lines.append(": ".join(filter(None, ("last check", self.check.outcome, self.check.reason))))
+        return lines
+
+
+def status_of(slots: Slots, check: Check | None) -> UpdateStatus:
+    active, trials = slots.active, []
+    if active and not active.proven:
+        offer = active.offer
+        trials.append(Trial("probation", offer.version, frames_proven(active.tallies), offer.terms.probation_frames))
+    if slots.candidate:
+        offer = slots.candidate.offer
+        trials.append(Trial("shadow", offer.version, frames_proven(slots.candidate.tallies), offer.terms.shadow_frames))
+    return UpdateStatus(
+        bundle=active.offer.version if active else None,
+        sha256=active.offer.sha256 if active else None,
+        proven=bool(active and active.proven),
+        fallback=slots.fallback.offer.version if slots.fallback else None,
+        trials=tuple(trials),
+        rejections=slots.rejections[-REPORTED_REJECTIONS:],
+        check=check,
+    )
+
+
+def read_status(state: StateFolder) -> UpdateStatus:
+    """The status as stored, for when no daemon is running to give it."""
+    store = Store(state)
+    return status_of(store.read_slots(), store.check.read())
