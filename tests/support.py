@@ -65,3 +65,20 @@ def wait_until(condition, what, timeout_s=90):
         assert time.monotonic() < deadline_s, f"gave up waiting for {what}"
         time.sleep(0.02)
     return value
+
+
+def assert_same_records(got, expected, ignoring=()):
+    """Decisions and events are equal, and numbers agree to the documented 1e-6."""
+
+    def same(a, b):
+        if isinstance(a, dict) and isinstance(b, dict):
+            return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a if key not in ignoring)
+        if isinstance(a, list) and isinstance(b, list):
+            return len(a) == len(b) and all(map(same, a, b))
+        if isinstance(a, float) and isinstance(b, float):
+            return abs(a - b) <= 1e-6 * (1 if abs(a) > 1e8 else max(1, abs(a)))  # Times are not let off by their size.
+        return a == b
+
+    for one, other in zip(got, expected, strict=False):
+        assert same(one, other), (one, other)
+    assert len(got) == len(expected)

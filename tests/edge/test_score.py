@@ -10,9 +10,10 @@ from tests.support import ROADWATCH, json_lines, public_data, refusal, roadwatch
 
 START_S = 1_700_000_000
 DRIVE_PPM = [1.9] * 50 + [4.0] * 4 + [1.9] * 20
+ALL_ROWS = range(len(DRIVE_PPM))
 
 
-def write_log(path, rows=range(len(DRIVE_PPM)), stamp=str):
+def write_log(path, rows=ALL_ROWS, stamp=str):
     path.write_text("time,CH4\n" + "".join(f"{stamp(START_S + row)},{DRIVE_PPM[row]}\n" for row in rows))
     return path
 
