@@ -12,14 +12,20 @@ from firmware_bridge.channels import CH4
 from firmware_bridge.frames import Channel
 
 
+class FoeClassifier(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    description: str
+    class_cuts_ppm: tuple[float, float]
+    """The CH4 readings at which its training labels turn from low to medium, and from medium to high."""
+
+
 class MethaneSpec(ModelSpec, frozen=True, kw_only=True, tag="methane"):
     """With a classifier, `channels` are its inputs in order. CH4 is always the first."""
 
     name: Name = "methane"
     channels: Annotated[tuple[Channel, ...], msgspec.Meta(min_length=1)] = (CH4,)
     level: LevelRule = LevelRule()
-    classifier: str | None = None
-    """The F-OE classifier in the graph, in words. Without one, `foe_level` is null."""
+    classifier: FoeClassifier | None = None
+    """What its graph holds. Without one, `foe_level` is null."""
 
     def __post_init__(self) -> None:
         if self.channels[0] != CH4 or len(set(self.channels)) < len(self.channels):
@@ -40,7 +46,7 @@ class MethaneSpec(ModelSpec, frozen=True, kw_only=True, tag="methane"):
             ),
             "medium": f"above {rule.medium_ratio:g} times background",
             "high": f"from {rule.high_enhancement_ppm:g} ppm above background",
-            "foe_level": self.classifier or "none",
+            "foe_level": self.classifier.description if self.classifier else "none",
         }
 
 

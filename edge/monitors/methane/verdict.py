@@ -7,6 +7,8 @@ from edge.records import Verdict
 Level = Literal["low", "medium", "high", "unknown"]
 FOE_LEVELS: tuple[Level, ...] = ("low", "medium", "high")
 """The F-OE classes, in the order of a graph's scores."""
+LEVEL_COLOURS = {"low": "#2b7bba", "medium": "#e69f00", "high": "#c81e3a", "unknown": "#8b8f98"}
+"""For reports and maps. They stay apart under colour blindness."""
 
 Mark = Literal["instrument_status", "set_point", "ch4_frozen", "no_gps_fix", "gps_jump", "gps_frozen", "bad_speed"]
 Marks = tuple[Mark, ...]

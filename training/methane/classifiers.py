@@ -1,0 +1,129 @@
+"""The paper's six classifiers, each at the paper's size and at smaller ones for a gateway."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
+
+from edge.monitors.methane.verdict import FOE_LEVELS
+from firmware_bridge.frames import Floats
+from training.methane.features import EncodedFactors, Features
+from training.methane.survey import Indices
+
+
+@dataclass(frozen=True)
+class Size:
+    description: str
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    max_rows: int | None = None
+    """Only trees can do without the table of training scores, so other graphs grow with the rows they learn from."""
+
+
+@dataclass(frozen=True)
+class Classifier:
+    title: str
+    make: Callable[..., Any]
+    sizes: tuple[Size, ...]
+    """From the smallest up to the paper's own."""
+
+    @property
+    def paper_size(self) -> Size:
+        return self.sizes[-1]
+
+    def fit(
+        self,
+        size: Size,
+        values: Floats,
+        labels: Indices,
+        seed: int,
+        fit_features: Callable[[Floats], Features] = EncodedFactors.fit,
+    ) -> "Fitted":
+        classes = np.unique(labels)
+        if size.max_rows and len(labels) > size.max_rows:
+            step = math.ceil(len(labels) / size.max_rows)
+            kept = np.concatenate([np.flatnonzero(labels == level)[::step] for level in classes])
+            values, labels = values[kept], labels[kept]
+        features = fit_features(values)
+        if len(classes) == 1:  # As when the other days of a short survey are all of one class.
+            return Fitted(features, DummyClassifier().fit(values, labels), classes)
+        estimator = self.make(**size.parameters)
+        if "random_state" in estimator.get_params():
+            estimator.set_params(random_state=seed)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # The MLP's epochs are capped.
+            estimator.fit(features(values), classes.searchsorted(labels))
+        return Fitted(features, estimator, classes)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    features: Features
+    estimator: Any
+    classes: Indices
+
+    def probabilities(self, values: Floats, **options: Any) -> Floats:
+        """A column for each of the three classes, whether or not training saw it."""
+        probabilities = np.zeros((len(values), len(FOE_LEVELS)))
+        probabilities[:, self.classes] = self.estimator.predict_proba(self.features(values), **options)
+        return probabilities
+
+
+def _boosted(rounds: int, leaves: int) -> Size:
+    """Growing the best leaf first, in large steps, gets the most from each node."""
+    growth = {"grow_policy": "lossguide", "max_depth": 0, "learning_rate": 0.5, "max_bin": 1024}
+    return Size(f"{rounds} rounds of up to {leaves} leaves", {"n_estimators": rounds, "max_leaves": leaves, **growth})
+
+
+def _forest(trees: int, leaves: int) -> Size:
+    return Size(f"{trees} trees of up to {leaves:,} leaves", {"n_estimators": trees, "max_leaf_nodes": leaves})
+
+
+def _by_rows(description: str) -> tuple[Size, ...]:
+    limited = [Size(f"{description}, from up to {rows:,} rows", max_rows=rows) for rows in (1000, 4000, 12_000, 32_000)]
+    return (*limited, Size(description))
+
+
+CLASSIFIERS = {
+    "xgboost": Classifier(
+        "XGBoost",
+        partial(XGBClassifier, n_jobs=1),
+        (
+            *(_boosted(*shape) for shape in ((5, 8), (10, 16), (10, 48), (10, 128), (15, 128), (20, 128), (25, 160))),
+            *(_boosted(*shape) for shape in ((30, 192), (50, 256))),
+            Size("300 rounds of depth 12", {"n_estimators": 300, "max_depth": 12, "learning_rate": 0.1}),
+        ),
+    ),
+    "random-forest": Classifier(
+        "random forest",
+        RandomForestClassifier,
+        (
+            *(_forest(*shape) for shape in ((5, 32), (5, 256), (7, 512), (9, 1024), (15, 2048), (30, 4096))),
+            Size("100 trees", {"n_estimators": 100}),
+        ),
+    ),
+    "knn": Classifier("KNN", partial(KNeighborsClassifier, n_neighbors=3), _by_rows("3 neighbours")),
+    "decision-tree": Classifier(
+        "decision tree",
+        DecisionTreeClassifier,
+        (
+            *(Size(f"up to {leaves:,} leaves", {"max_leaf_nodes": leaves}) for leaves in (8, 64, 256, 1024, 4096)),
+            Size("fully grown"),
+        ),
+    ),
+    "naive-bayes": Classifier("naive Bayes", GaussianNB, _by_rows("Gaussian")),
+    # The paper gives neither settings nor results for its MLP.
+    "mlp": Classifier(
+        "MLP", partial(MLPClassifier, learning_rate_init=0.01, max_iter=60), _by_rows("100 hidden units")
+    ),
+}

@@ -1,0 +1,52 @@
+"""An exported methane model on new logs, through the gateway's own pipeline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from edge.bundle.loaded import LoadedModel
+from edge.monitors.methane.spec import FoeClassifier, MethaneSpec
+from edge.monitors.methane.verdict import FOE_LEVELS
+from edge.replay import LogOptions
+from training.methane import plots
+from training.methane.level import Drive, drive
+from training.methane.report import add_level
+from training.methane.scoring import MEASURES, Outcome
+from training.methane.survey import label, periods_of, read_methane
+from training.report import Report
+from training.table import Table
+
+
+def evaluate(model: LoadedModel, logs: Sequence[Path], options: LogOptions) -> Report:
+    """Raises RoadwatchError and OSError."""
+    spec = cast("MethaneSpec", model.spec)
+    table = read_methane(logs, options, spec.channels)
+    as_logged = drive(model, table)
+    report = Report(f"Methane model {spec.name!r}")
+    add_level(report, spec.level, table, as_logged)
+    if spec.classifier:
+        _add_classifier(report, spec.classifier, table, as_logged)
+    return report
+
+
+def _add_classifier(report: Report, classifier: FoeClassifier, table: Table, as_logged: Drive) -> None:
+    given = np.array([[verdict.foe_level == level for level in FOE_LEVELS] for verdict in as_logged.verdicts], float)
+    answered = given.any(axis=1)
+    if not answered.any():
+        report.verdict.append("`foe_level` was not measured: no row holds all of its inputs.")
+        return
+    labels = label(table.values[answered, 0], classifier.class_cuts_ppm)
+    outcome = Outcome(labels, given[answered], periods_of(table.time_s[answered])[0])
+    medium_ppm, high_ppm = classifier.class_cuts_ppm
+    report.verdict.append(
+        f"`foe_level` is right on {outcome.accuracy:.1%} of {len(labels):,} rows; always giving the commonest class "
+        f"scores {outcome.majority_share:.1%}."
+    )
+    report.heading("foe_level, the paper's classifier")
+    report.paragraph(
+        f"Rows are model-labelled as in training: medium from {medium_ppm:.3f} ppm of CH4, high from {high_ppm:.3f}."
+    )
+    report.table(MEASURES[:-1], [outcome.measures()[:-1]])  # Records hold no probabilities, so there is no AUC.
+    plots.plot_confusion(report, {"these logs": outcome})

@@ -1,0 +1,75 @@
+"""The pictures in the methane reports."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from sklearn.metrics import auc, roc_curve
+
+from edge.monitors.methane.verdict import FOE_LEVELS, LEVEL_COLOURS
+from training.methane.level import Drive
+from training.methane.scoring import Outcome
+from training.methane.study import BOOSTING_DEPTHS, Search
+from training.report import Report
+
+_TRACE_COLOUR, _BACKGROUND_COLOUR = "#7d8896", "#1c2530"
+_TRACE_TOP_PPM = 10.0
+
+
+def plot_trace(report: Report, as_logged: Drive) -> None:
+    readings = [(verdict.ch4_ppm, verdict.background_ppm) for verdict in as_logged.verdicts]
+    ch4_ppm, background_ppm = np.array(readings, dtype=float).T
+    levels = as_logged.levels
+    ch4_ppm[levels == "unknown"] = np.nan
+    with report.plot("CH4 over its running background, with the logs end to end. Dots are elevated frames.") as figure:
+        axes = figure.subplots()
+        axes.plot(ch4_ppm, color=_TRACE_COLOUR, linewidth=0.6, label="CH4")
+        axes.plot(background_ppm, color=_BACKGROUND_COLOUR, linewidth=1, label="background")
+        for level in ("medium", "high"):
+            rows = np.flatnonzero(levels == level)
+            axes.scatter(rows, ch4_ppm[rows], s=7, color=LEVEL_COLOURS[level], label=level, zorder=3)
+        axes.set(xlabel="frame", ylabel="ppm", yscale="log" if (ch4_ppm > _TRACE_TOP_PPM).any() else "linear")
+        figure.legend(loc="outside upper right", ncols=4, frameon=False)
+
+
+def plot_roc(report: Report, outcomes: Mapping[str, Outcome]) -> None:
+    with report.plot("ROC curves of the deployed classifier, each class against the other two.") as figure:
+        for axes, (title, outcome) in zip(figure.subplots(1, len(outcomes)), outcomes.items(), strict=True):
+            axes.plot([0, 1], [0, 1], color=_TRACE_COLOUR, linestyle=":", label="chance")
+            for index in outcome.rankable_classes:
+                false_rate, true_rate, _ = roc_curve(outcome.labels == index, outcome.probabilities[:, index])
+                level, area = FOE_LEVELS[index], auc(false_rate, true_rate)
+                axes.plot(false_rate, true_rate, color=LEVEL_COLOURS[level], label=f"{level}, AUC {area:.3f}")
+            axes.set(title=title, xlabel="false positive rate", ylabel="true positive rate")
+            axes.legend(loc="lower right", frameon=False)
+
+
+def plot_confusion(report: Report, outcomes: Mapping[str, Outcome]) -> None:
+    classes = len(FOE_LEVELS)
+    with report.plot("Rows by label and by foe_level. Shading is the share of the label's rows.", (9, 3.2)) as figure:
+        panels = figure.subplots(1, len(outcomes), squeeze=False)[0]
+        for axes, (title, outcome) in zip(panels, outcomes.items(), strict=True):
+            counts = np.bincount(outcome.labels * classes + outcome.predicted, minlength=classes**2).reshape(
+                classes, -1
+            )
+            shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+            axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+            for (row, column), count in np.ndenumerate(counts):
+                colour = "white" if shares[row, column] > 0.55 else "black"
+                axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour)
+            axes.set_xticks(range(classes), FOE_LEVELS)
+            axes.set_yticks(range(classes), FOE_LEVELS)
+            axes.set(title=title, xlabel="foe_level", ylabel="label")
+
+
+def plot_boosting_search(report: Report, search: Search) -> None:
+    with report.plot("XGBoost's accuracy on the validation rows, by rounds and depth.") as figure:
+        axes = figure.subplots()
+        for depth in BOOSTING_DEPTHS:
+            line = [
+                (size.parameters["n_estimators"], 100 * accuracy)
+                for size, accuracy in search.validation_accuracy
+                if size.parameters["max_depth"] == depth
+            ]
+            axes.plot(*zip(*line, strict=True), marker=".", label=f"depth {depth}")
+        axes.set(xlabel="rounds", ylabel="accuracy, %")
+        figure.legend(loc="outside right upper", frameon=False)
