@@ -90,27 +90,38 @@ def replay(bundle: Bundle, paths: Sequence[Path], options: LogOptions) -> Iterat
         facts.update(recording.facts)
         for position, delivery in enumerate(recording.deliveries):
             source, block, _ = delivery
-            if position == 0:
-                if last and _carries_on(last.block, block):
-                    pipeline.rename(last.source, source)
-                else:
-                    yield pipeline.close()
-            if options.track and block.layout.zone_assumed:
-                raise zone_needed(source)
+            if position == 0 and last and _carries_on(last.block, block):
+                pipeline.rename(last.source, source)
+            elif position == 0:
+                if problem := _why_unreadable(bundle, recording, delivery, options):
+                    unreadable = problem
+                    break
+                yield pipeline.close()
             scored = pipeline.score(source, block)
             if scored.verdicts:
                 last = delivery
                 yield scored.records()
-                continue
-            unreadable = pipeline.explain_unread(source)
-            if not recording.optional:
-                raise BindingError(unreadable)
-            if block.arrival_s is None:  # A journal's other sources may still be read, and this one lend positions.
-                log.warning(f"Passed over {source}: no monitor can read it.")
-                break
+            elif last is None:
+                unreadable = pipeline.explain_unread(source)
     if last is None:
         raise BindingError(unreadable)
     yield pipeline.close()
+
+
+def _why_unreadable(bundle: Bundle, recording: Recording, first: Delivery, options: LogOptions) -> str | None:
+    """Why a log that was found in a folder is passed over. For one that was named, that is an error."""
+    source, block, _ = first
+    trial = Pipeline(bundle, recording.facts)
+    trial.connect(source, block.layout)
+    # A journal's first source may only lend positions to the others.
+    if trial.monitors_of(source) or block.arrival_s is not None:
+        if options.track and block.layout.zone_assumed:
+            raise zone_needed(source)
+        return None
+    if not recording.optional:
+        raise BindingError(trial.explain_unread(source))
+    log.warning(f"Passed over {source}: no monitor can read it.")
+    return trial.explain_unread(source)
 
 
 def _carries_on(previous: Block, block: Block) -> bool:

@@ -27,7 +27,7 @@ _OTHER_NAMES = {
 _UNITS = {
     name: (quantity, scale, offset)
     for quantity, units in {
-        "fraction": {"ppm ppmv µmol/mol umol/mol": (1, 0), "ppb ppbv nmol/mol": (1e-3, 0), "% pct percent": (1e4, 0)},
+        "fraction": {"ppm ppmv μmol/mol umol/mol": (1, 0), "ppb ppbv nmol/mol": (1e-3, 0), "% pct percent": (1e4, 0)},
         "speed": {"m/s mps": (1, 0), "km/h kmh kph": (1 / 3.6, 0), "mph": (0.44704, 0), "kn knots": (1852 / 3600, 0)},
         "pressure": {
             "kpa": (1, 0),

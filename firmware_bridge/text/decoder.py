@@ -2,18 +2,19 @@
 
 import re
 from collections import deque
+from itertools import takewhile
 
 from firmware_bridge.errors import FormatError
 from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import MAX_BYTES_BEFORE_HEADER, MAX_COLUMNS, MAX_LINE_BYTES
 from firmware_bridge.options import ReadOptions
-from firmware_bridge.text.header import Header, fitted_header, given_header
+from firmware_bridge.text.header import Header, fitted_header, given_header, is_value, split_cells
 from firmware_bridge.text.lines import TOO_LONG, LineSplitter
 from firmware_bridge.text.table import Row, Table, starts_like_number
 
 _LINES_ABOVE = 6  # A header may be followed by units, a rule and a cut row or two.
 _ROWS_TO_TRUST = 3  # Until then, what looked like a table may only have been notes above the real one.
-_EMPTY_ROW = re.compile(rb'[\s,;|"\x1a]*').fullmatch
+_EMPTY_ROW = re.compile(rb'[-=\s,;|"\x1a]*').fullmatch  # Rules under a header too.
 _OPEN_QUOTE = re.compile(rb'(?:^|[,;\t|])"[^"]*(?:""[^"]*)*$').search
 _NO_HEADER = (
     "no header was found: a line of column names, with rows of as many values below it. "
@@ -104,14 +105,15 @@ class TextDecoder:
     def _unusual(self, line: bytes, lines: list[bytes], position: int) -> None:
         if line.startswith(b"-----"):  # Some analysers sign their files.
             self._in_signature = line.startswith(b"-----BEGIN")
-        if self._in_signature or line.startswith(b"-----") or _EMPTY_ROW(line):
+        if self._in_signature or line.startswith(b"-----END") or _EMPTY_ROW(line):
             return
         may_be_cut, self._may_be_cut = self._may_be_cut, False
         line = self._with_open_row(line)
+        if not self._open_row and (header := self._new_header(line)):
+            self._start_table(header, [line, *lines[position + 1 :]] if self._is_file else [line])
+            line = self._with_open_row(line)
         if self._open_row:
             return
-        if header := self._new_header(line):
-            self._start_table(header, [line, *lines[position + 1 :]] if self._is_file else [line])
         table = self._table
         if table and line.removeprefix(b"\xef\xbb\xbf") in table.header.lines:
             return
@@ -119,7 +121,6 @@ class TextDecoder:
         cells = table.row_of(line) if table and not is_comment else None
         if table and cells and (not may_be_cut or table.shows_its_start(cells)):
             self._above.clear()
-            self._in_signature = False
             self._keep(cells, line)
             return
         if not cells:
@@ -158,6 +159,11 @@ class TextDecoder:
             miscounted = sum(not line.startswith(b"#") for line in header.lines)
             self.counts.corrupt -= miscounted
             self._next_seq -= miscounted
+        else:  # Rows that were cut straight below the header.
+            for line in takewhile(lambda line: line not in header.lines, reversed(self._above)):
+                if any(map(is_value, split_cells(line, header.separator))) and not line.startswith(b"#"):
+                    self._drop()
+        self._above.clear()
         self._table = Table(header, sample_lines, self._options, is_file=self._is_file)
         self._rows_in_table = 0
 

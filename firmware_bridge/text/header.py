@@ -1,6 +1,7 @@
 """Finding a table's header among titles, banners and licence text: it is the line that the first row fits."""
 
 import csv
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -64,7 +65,8 @@ def are_names(cells: Sequence[bytes]) -> bool:
 
 
 def _texts(cells: Sequence[bytes]) -> list[str]:
-    return [" ".join(cell.decode("utf-8-sig", errors="replace").split()).strip('"') for cell in cells]
+    texts = (unicodedata.normalize("NFKC", cell.decode("utf-8-sig", errors="replace")) for cell in cells)
+    return [" ".join(text.split()).strip('"') for text in texts]
 
 
 def _are_units(cells: Sequence[bytes]) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import fastnumbers
@@ -14,7 +15,8 @@ from firmware_bridge.options import DecimalMark
 MISSING = frozenset({b"", b"na", b"nan", b"n/a", b"#n/a", b"null", b"none", b"no data", b"-", b"?"})
 """In lower case. Any other text reads as missing too, but these do not make a row look like a header."""
 
-_SPACING = re.compile(rb"(?<=\d)(?:[ ']|\xc2\xa0|\xe2\x80[\xaf\x99])(?=\d{3}(?!\d))|\xc2\xa0")
+_SPACING = re.compile(rb"(?<=\d)[ '](?=\d{3}(?!\d))")
+_NEGATIVE = re.compile(rb"\(([\d.,]+)\)|(\d+[.,]\d+|\d{1,3})-")  # Not "2024-", which is a cut date.
 _GROUPED = {
     ".": re.compile(rb"[-+]?[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d*)?"),
     ",": re.compile(rb"[-+]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?"),
@@ -25,7 +27,12 @@ _TRUTH = {b"true": 1.0, b"false": 0.0}
 
 
 def _bare(cell: bytes) -> bytes:
-    return _SPACING.sub(b"", cell).replace("−".encode(), b"-").strip().removeprefix(b"'").removesuffix(b"%")
+    """A cell without a spreadsheet's dressing: wide characters, spaced digits, and accountants' minus signs."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell.decode(errors="replace")).replace("−", "-").replace("’", "'").encode()
+    cell = _SPACING.sub(b"", cell).strip().removeprefix(b"'").removesuffix(b"%")
+    negative = _NEGATIVE.fullmatch(cell)
+    return b"-" + (negative[1] or negative[2]) if negative else cell
 
 
 def is_number(cell: bytes) -> bool:
@@ -57,7 +64,7 @@ class _OtherSpellings(dict[bytes, float]):
         text = _bare(cell)
         if self._mark is None and self._comma_may_group and b"," in text and _EITHER_WAY.fullmatch(text):
             raise FormatError(
-                f"the comma in {text.decode()!r} may be a decimal mark or may group thousands. "
+                f"The comma in {text.decode()!r} may be a decimal mark or may group thousands. "
                 "Name the decimal mark with --decimal , or --decimal ."
             )
         mark = self._mark or decimal_mark([text]) or ","

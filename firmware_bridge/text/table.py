@@ -11,7 +11,7 @@ from firmware_bridge.channels import name_key
 from firmware_bridge.frames import Block, Floats, Layout
 from firmware_bridge.options import ReadOptions
 from firmware_bridge.text.header import Header, are_names, is_missing, is_value, split_cells, without_empty_tail
-from firmware_bridge.text.numbers import NumberReader, decimal_mark, is_number
+from firmware_bridge.text.numbers import NumberReader, decimal_mark
 from firmware_bridge.text.times import TimeReader
 
 Row = list[bytes]
@@ -48,9 +48,7 @@ class Table:
         """The cells of an unusual line, if it is a row of this table."""
         cells = split_cells(line, self.separator)
         named = len(self.header.columns)
-        if len(cells) < named or len(without_empty_tail(cells)) > max(named, self.width * (len(cells) == self.width)):
-            return None
-        if len(cells) > named and len(cells) != self.width and self.width > named:
+        if len(cells) != self.width and not len(without_empty_tail(cells)) <= named <= len(cells):
             return None
         first = cells[0]
         if self._starts_with_value and not is_value(first) and not is_missing(first):
@@ -59,11 +57,10 @@ class Table:
         return cells if any(map(is_value, cells)) or not are_names(cells) else None
 
     def shows_its_start(self, cells: Row) -> bool:
-        """Whether a row that was joined partway would look any different from this one."""
-        first = cells[0]
-        if is_value(first) or not first.strip():
-            return _WHOLE_TIME.match(first) is not None
-        return not is_number(first[-1:])
+        """Whether a row can be trusted though it may have been joined partway: it starts with a whole time or a label."""
+        first = cells[0].strip()
+        is_label = first[:1].isalpha() and first[-1:].isalpha() and not self._starts_with_value
+        return is_label or _WHOLE_TIME.match(first) is not None
 
     def shares_a_name_with(self, header: Header) -> bool:
         names = {name_key(column.name) for column in self.header.columns}

@@ -21,12 +21,13 @@ _STAMP_NAMES = (
     *("time", "timestamp", "datetime", "times", "timems", "timestampms", "timeutc", "utctime", "timestamputc"),
     *("datetimeutc", "utc", "localtime", "systime", "gpstime", "seconds", "date"),
 )
-_SECONDS_PER_UNIT = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
+_SECONDS_PER_UNIT = {"ms": 1e-3, "us": 1e-6, "μs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 _SPREADSHEET_DAYS = (25_569, 73_051)  # 1970 to 2100, counted as spreadsheets count dates.
 _DAY_S = 86_400.0
 _EPOCH = datetime(1970, 1, 1)
 
 NUMERIC_DATE = re.compile(rb"(?<![\d./-])(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?![\d./-])")
+_ROUNDED_EPOCH = re.compile(rb"1[.,]\d{1,7}E\+0?9")
 _CLOCK = re.compile(r"(?<![\d+:])(\d\d?):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?(?!\d)")
 _LOOKS_LIKE_TIME = re.compile(
     rb"\s*(?:[A-Za-z]{3,9},? ){0,2}\d+(?:[-/.: ](?:\d+|[A-Za-z]{3,9})|, \d+)[-/.:, ]?\d*\b.{0,30}"
@@ -84,31 +85,42 @@ class TimeReader:
         self.columns = {*named, *(index_of[name] for name in ("nanoseconds",) if name in index_of)}
         """Those that tell the time, used or not. They are not measurements."""
         self.zone_assumed = False
-        self._numbers = numbers
+        self._all_columns, self._index_of, self._named = columns, index_of, named
+        self._numbers, self._options = numbers, options
         self._zone: tzinfo = ZoneInfo(options.timezone) if options.timezone else UTC
         self._day_first = options.date_order == "dmy"
-        self._column = self._date_column = self._nanoseconds_column = None
+        self._column: int | None = None
+        self._date_column: int | None = None
+        self._nanoseconds_column: int | None = None
         self._seconds_per_count: float | None = None
-        if not named:
-            return
         if "nanoseconds" in index_of and "seconds" in index_of:
-            named, self._nanoseconds_column = [index_of["seconds"]], index_of["nanoseconds"]
-        # A spreadsheet rounds a number of seconds to 1.49E+09 unless told not to. Another column may still be whole.
-        usable = [index for index in named if not re.fullmatch(rb"1[.,]\d{1,7}E\+0?9", sample[0][index].strip())]
-        self._column = column = (usable or named)[0]
-        cells = [row[column].strip() for row in sample]
-        first = next((cell for cell in cells if is_number(cell) or is_time(cell)), b"")
-        is_clock = _CLOCK.match(first.decode(errors="replace")) is not None
-        if index_of.get("date", column) != column and is_clock:
-            self._date_column = index_of["date"]
-        if is_number(first) and not NUMERIC_DATE.fullmatch(first):
-            self._settle_count(columns[column], numbers.floats(cells))
+            self._named, self._nanoseconds_column = [index_of["seconds"]], index_of["nanoseconds"]
+        self._settle(sample)
+
+    def _settle(self, sample: Sequence[Row]) -> bool:
+        """Choose the best column that holds a time in these rows, and how to read it. False if none holds one."""
+        for column in self._named:
+            rows = [row for row in sample if is_number(row[column]) or is_time(row[column])]
+            # A spreadsheet rounds seconds to 1.49E+09 unless told not to. Another column may still be whole.
+            if rows and not _ROUNDED_EPOCH.fullmatch(first := rows[0][column].strip()):
+                break
         else:
-            self._settle_stamp(columns[column], sample[0], options)
+            return False
+        self._column = column
+        if self._index_of.get("date", column) != column and _CLOCK.match(first.decode(errors="replace")):
+            self._date_column = self._index_of["date"]
+        if is_number(first) and not NUMERIC_DATE.fullmatch(first):
+            self._settle_count(self._all_columns[column], self._numbers.floats([row[column] for row in rows]))
+        else:
+            self._settle_stamp(self._all_columns[column], rows[0], self._options)
+        return True
 
     def read(self, rows: Sequence[Row]) -> list[float | None]:
         column = self._column
         if column is None:
+            for position, row in enumerate(rows if self._named else ()):  # A device may start before its clock does.
+                if self._settle([row]):
+                    return [*[None] * position, *self.read(rows[position:])]
             return [None] * len(rows)
         if self._seconds_per_count is None:
             return [self._seconds(self._moment(self._stamp(row))) for row in rows]

@@ -52,6 +52,8 @@ SAVED_AGAIN = {
     "grouped the other way": CLEAN.replace(b",", b";").replace(b".", b",").replace(b"1234", b"1.234"),
     "all quoted": b"".join(b'"%s"\n' % line.replace(b",", b'","') for line in CLEAN.splitlines()),
     "title and notes": b"Drive 7, March 2024\nVehicle,12\nDriver,none\n\n" + CLEAN,
+    "a rule under the header": CLEAN.replace(b"rpm\n", b"rpm\n,-,---\n"),
+    "wide characters": CLEAN.replace(b"1.95", "１.９５".encode()),
     "padded title": b"Survey,,\n,,\n" + CLEAN,
     "empty rows": CLEAN.replace(b"\n", b"\n\n,,\n"),
     "empty last column": CLEAN.replace(b"\n", b",\n"),
@@ -210,3 +212,16 @@ def test_a_preamble_and_the_raw_frames_decode_to_the_same_frames(data):
     blocks = make_decoder("csv", is_file=True).feed(data + b"\n")
     again = blocks[-1].layout.preamble + b"".join(raw + b"\n" for raw in blocks[-1].raw)
     assert read_file(again) == frames_of(blocks[-1:])
+
+
+def test_a_cut_first_row_leaves_a_gap_too():
+    assert [seq for seq, _, _ in read_file(b"a,b,c\n1,2\n4,5,6\n")] == [1]
+
+
+def test_a_device_whose_clock_starts_late_gets_its_times():
+    frames, _ = read_port([b"time,a,b\nna,1,2\n1700000000,1,2\n"])
+    assert [time_s for _, time_s, _ in frames] == [None, 1_700_000_000]
+
+
+def test_accountants_negatives_are_read():
+    assert read_file(b"a,b,c\n(1.5),2.5-,3\n")[0][2] == {"a": -1.5, "b": -2.5, "c": 3}

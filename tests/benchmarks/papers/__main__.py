@@ -5,8 +5,6 @@ from pathlib import Path
 
 from tests.benchmarks.papers import aps, methane, sensors
 
-for model in (methane, aps, sensors):
-    print(
-        f"# docs/{model.__name__.rpartition('.')[2]}.md\n\n{model.results(Path(os.environ.get('ROADWATCH_DATA', 'data')))}\n",
-        flush=True,
-    )
+data = Path(os.environ.get("ROADWATCH_DATA", "data"))
+for page, model in {"methane": methane, "aps": aps, "sensors": sensors}.items():
+    print(f"# docs/{page}.md\n\n{model.results(data)}\n", flush=True)
