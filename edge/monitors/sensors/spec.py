@@ -1,7 +1,107 @@
 """What a bundle says about a sensor-fault model."""
 
-from edge.monitors.base import ModelSpec, Name
+from typing import Annotated
+
+import msgspec
+
+from edge.monitors.base import Context, ModelSpec, Monitor, Name
+
+GRAPH_NAME = "sensors"
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+Rate = Annotated[float, msgspec.Meta(gt=0, le=1)]
+Frames = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class StuckLimits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How many changes of the other sensors a value may stand still through."""
+
+    changes: Positive
+    changes_at_rest: Positive
+    rest_level: float
+    """Up to this value the sensor is at rest, like a released pedal, and may stand still for longer."""
+
+
+class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """How one channel behaves in health, in its own unit."""
+
+    mean: float
+    sd: Positive
+    span: Positive
+    lowest: float
+    highest: float
+    """A value outside these two is a fault at once."""
+    stuck: StuckLimits | None = None
+
+
+class ResidualRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="residual", forbid_unknown_fields=True):
+    """The graph gives each sensor's residual, then each one's square, then Q.
+
+    The residuals come centred, scaled and times `residual_rate`, so that their moving averages alarm past 1.
+    """
+
+    residual_limits: tuple[Positive, ...]
+    """What each residual and square was divided by."""
+    usual_q: float
+    residual_rate: Rate = 0.05
+    q_rate: Rate = 0.2
+
+
+class PaperRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="paper", forbid_unknown_fields=True):
+    """The graph gives each partial model's alarm, then each variable's distance from that signature, then Q."""
+
+    variables: tuple[str, ...]
+    """Each has one channel, or two that hold its bounds."""
+    intervals: str
+    basis_rows: int
 
 
 class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
     name: Name = "sensors"
+    recipe: ResidualRecipe | PaperRecipe
+    q_limit: Positive
+    profiles: tuple[Profile, ...]
+    precision: tuple[tuple[float, ...], ...]
+    """The inverse covariance of the standardised channels, from which a missing one is estimated."""
+    period_s: Positive | None = None
+    """The usual time between training rows, if they had times."""
+    settle_s: Annotated[float, msgspec.Meta(ge=0)] = 0.0
+    persistence_frames: Frames = 30
+    """How long a fault must last, or be gone, before an event says so."""
+    lost_after_frames: Frames = 10
+
+    def __post_init__(self) -> None:
+        count = len(self.channels)
+        if count < 2 or {len(self.profiles), len(self.precision), *map(len, self.precision)} != {count}:
+            raise ValueError("a sensor model needs two or more channels, and a profile and precision row for each")
+        if isinstance(self.recipe, ResidualRecipe) and len(self.recipe.residual_limits) != 2 * count:
+            raise ValueError("a sensor model needs two residual limits for each channel")
+        if count not in (len(self.sensors), 2 * len(self.sensors)):
+            raise ValueError("each variable of a sensor model needs one channel or two")
+
+    @property
+    def sensors(self) -> tuple[str, ...]:
+        """The names that a verdict can blame."""
+        if isinstance(self.recipe, PaperRecipe):
+            return self.recipe.variables
+        return tuple(channel.name for channel in self.channels)
+
+    def start(self, context: Context) -> Monitor:
+        from edge.monitors.sensors.monitor import SensorsMonitor  # Which imports this module.
+
+        return SensorsMonitor(self, context)
+
+    def describe(self) -> dict[str, str]:
+        recipe = "residual"
+        if isinstance(self.recipe, PaperRecipe):
+            recipe = (
+                f"paper: {len(self.sensors)} partial models on {self.recipe.basis_rows} basis rows, "
+                f"{self.recipe.intervals}"
+            )
+        return {
+            "recipe": recipe,
+            "q_limit": f"{self.q_limit:.4g}",
+            "period": f"{self.period_s:.4g} s" if self.period_s else "none: its logs had no times",
+            "settling": f"{self.settle_s:.0f} s after power-on" if self.settle_s else "none",
+            "fault events": f"after {self.persistence_frames} frames",
+        }

@@ -1,0 +1,81 @@
+"""Events from verdicts: faults that last, and sensors that stay missing."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from edge.monitors.sensors.records import SensorBack, SensorFaultCleared, SensorFaultRaised, SensorLost, SensorsVerdict
+from edge.records import Event
+
+
+class Faults:
+    """Raises a fault after a run of alarms, and clears it after a run of health. A break in the stream does neither."""
+
+    def __init__(self, persistence_frames: int, new_id: Callable[[], str]) -> None:
+        self.active = False
+        """While false, healthy frames need not be shown to `observe`."""
+        self._persistence_frames = persistence_frames
+        self._new_id = new_id
+        self._open_ids: dict[str | None, str] = {}
+        self._blamed: list[SensorsVerdict] = []
+        self._start: float | None = None
+        self._healthy_frames = 0
+
+    def resume(self, previous: "Faults") -> None:
+        self.active, self._open_ids = previous.active, previous._open_ids
+        self._blamed, self._start, self._healthy_frames = previous._blamed, previous._start, previous._healthy_frames
+
+    def interrupt(self) -> None:
+        self._blamed, self._healthy_frames = [], 0
+
+    def observe(self, verdict: SensorsVerdict, time_s: float | None) -> list[Event]:
+        if verdict.fault:
+            self.active, self._healthy_frames = True, 0
+            if not self._blamed:
+                self._start = time_s
+            self._blamed.append(verdict)
+            return self._raise() if len(self._blamed) >= self._persistence_frames else []
+        self._blamed = []
+        # A sensor that has gone silent has not recovered.
+        if self._open_ids.keys().isdisjoint(verdict.missing):
+            self._healthy_frames += 1
+        if self._open_ids and self._healthy_frames < self._persistence_frames:
+            return []
+        cleared, self._open_ids, self.active = self._open_ids, {}, False
+        return [SensorFaultCleared(id=event_id, sensor=sensor) for sensor, event_id in cleared.items()]
+
+    def _raise(self) -> list[Event]:
+        """The sensor that most frames blamed. While a fault is open, a second one takes every frame's blame."""
+        blamed, self._blamed = self._blamed, []
+        [(sensor, votes)] = Counter(verdict.sensor for verdict in blamed).most_common(1)
+        if sensor in self._open_ids or (self._open_ids and (sensor is None or votes < len(blamed))):
+            return []
+        last = next(verdict for verdict in reversed(blamed) if verdict.sensor == sensor)
+        event_id = self._open_ids[sensor] = self._new_id()
+        return [
+            SensorFaultRaised(
+                id=event_id, sensor=sensor, rule=last.rule, start=self._start, q=last.q, q_limit=last.q_limit
+            )
+        ]
+
+
+class Absences:
+    def __init__(self, lost_after_frames: int, new_id: Callable[[], str]) -> None:
+        self.frames_missing: dict[str, int] = {}
+        """While empty, whole frames need not be shown to `observe`."""
+        self._lost_after_frames = lost_after_frames
+        self._new_id = new_id
+        self._lost_ids: dict[str, str] = {}
+
+    def resume(self, previous: "Absences", sensors: Sequence[str]) -> None:
+        self.frames_missing = {name: count for name, count in previous.frames_missing.items() if name in sensors}
+        self._lost_ids = {name: event_id for name, event_id in previous._lost_ids.items() if name in sensors}
+
+    def observe(self, missing: Sequence[str]) -> list[Event]:
+        self.frames_missing = {name: self.frames_missing.get(name, 0) + 1 for name in missing}
+        back = [name for name in self._lost_ids if name not in self.frames_missing]
+        events: list[Event] = [SensorBack(id=self._lost_ids.pop(name), sensor=name) for name in back]
+        for name, frames in self.frames_missing.items():
+            if frames >= self._lost_after_frames and name not in self._lost_ids:
+                self._lost_ids[name] = self._new_id()
+                events.append(SensorLost(id=self._lost_ids[name], sensor=name))
+        return events

@@ -1,0 +1,109 @@
+"""Fitting and calibrating a sensor model under either recipe."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from edge.bundle.loaded import LoadedModel
+from edge.monitors.sensors.spec import GRAPH_NAME, PaperRecipe, ResidualRecipe, SensorsSpec
+from edge.runtime import Array, Graph
+from firmware_bridge.frames import Floats
+from training.sensors.history import History
+from training.sensors.kpca import KernelModel, LinearModel, Residuals
+from training.sensors.partial import Intervals, PartialModels, PartialScorer
+from training.sensors.profiles import fit_profiles
+from training.sensors.residual import ResidualScorer, calibrate_residuals
+
+_FILL_RIDGE = 0.01
+_ROWS_AT_ONE_OFFSET = 100
+_LEAST_OFFSETS = 200
+
+
+class _Unconverted(Graph):
+    """A trained model in the place of its graph, so that the gateway's monitor can run it."""
+
+    def __init__(self, outputs: Callable[[Floats], Floats]) -> None:
+        self._outputs = outputs
+
+    def run(self, *inputs: Array) -> list[Array]:
+        return [self._outputs(*inputs)]
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    spec: SensorsSpec
+    scorer: ResidualScorer | PartialScorer
+
+    def load(self) -> LoadedModel:
+        return LoadedModel(self.spec, {GRAPH_NAME: _Unconverted(self.scorer.outputs)})
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model without its limits."""
+
+    history: History
+    model: Residuals | PartialModels
+    seed: int
+    variables: tuple[str, ...] = ()
+
+    def calibrate(self, name: str = "sensors", rows: slice = slice(None)) -> Calibrated:
+        """Set the limits from these of the calibration rows."""
+        history = self.history
+        healthy = history.calibration.values[rows]
+        wandering = _with_lasting_offsets(healthy, history.wander, self.seed)
+        scorer: ResidualScorer | PartialScorer
+        recipe: ResidualRecipe | PaperRecipe
+        if isinstance(self.model, PartialModels):
+            scorer = PartialScorer.calibrate(self.model, wandering)
+            recipe = PaperRecipe(self.variables, str(self.model.intervals), len(self.model.basis))
+            q_limit = float(scorer.limits[-1])
+        else:
+            scorer, recipe, q_limit = calibrate_residuals(self.model, wandering)
+
+        training = np.vstack([history.training.values, healthy[: history.moved_rows]])
+        with_rules = isinstance(recipe, ResidualRecipe)
+        correlation = np.corrcoef(_training_values(history, self.seed).T)
+        precision = np.linalg.inv(correlation + _FILL_RIDGE * np.eye(len(correlation)))
+        spec = SensorsSpec(
+            name=name,
+            channels=history.training.channels,
+            recipe=recipe,
+            q_limit=q_limit,
+            profiles=fit_profiles(training, healthy[history.moved_rows :], history.wander, with_rules=with_rules),
+            precision=tuple(map(tuple, precision.tolist())),
+            period_s=history.period_s,
+            settle_s=history.settle_s,
+        )
+        return Calibrated(spec, scorer)
+
+
+def fit_default(history: History, seed: int) -> Fitted:
+    return Fitted(history, KernelModel.fit(_training_values(history, seed), seed), seed)
+
+
+def fit_linear(history: History, seed: int) -> Fitted:
+    return Fitted(history, LinearModel.fit(_training_values(history, seed)), seed)
+
+
+def fit_paper(history: History, seed: int, intervals: Intervals, variables: tuple[str, ...] = ()) -> Fitted:
+    """`variables` names the pairs of channels, where they are bounds. Raises RoadwatchError."""
+    variables = variables or tuple(channel.name for channel in history.training.channels)
+    return Fitted(history, PartialModels.fit(_training_values(history, seed), intervals), seed, variables)
+
+
+def _training_values(history: History, seed: int) -> Floats:
+    """With each regulated channel's wander added, which puts a floor under its spread."""
+    values = history.training.values
+    return values + history.wander * np.random.default_rng(seed).standard_normal(values.shape)
+
+
+def _with_lasting_offsets(values: Floats, wander: Floats, seed: int) -> Floats:
+    """The rows as other days might give them. Limits would undo a floor on the spread, if they did not see it too."""
+    if not wander.any():
+        return values
+    values = np.tile(values, (-(-_LEAST_OFFSETS * _ROWS_AT_ONE_OFFSET // len(values)), 1))
+    stretches = np.arange(len(values)) // _ROWS_AT_ONE_OFFSET
+    offsets = np.random.default_rng(seed).standard_normal((stretches[-1] + 1, len(wander)))
+    return values + wander * offsets[stretches]

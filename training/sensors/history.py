@@ -1,0 +1,120 @@
+"""From logs to the healthy rows that a model is fitted and calibrated on."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.monitors.sensors.pace import Pace
+from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.frames import Floats
+from training.sensors.regulation import fit_settling_s, fit_wander
+from training.table import Table
+
+MIN_ROWS = 40
+MAX_SENSORS = 256
+CALIBRATION_SHARE = 0.3
+_MIN_SETTLED_CALIBRATION_ROWS = 1000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class History:
+    """Complete, healthy, settled rows, at the rate at which the gateway will judge them."""
+
+    training: Table
+    calibration: Table
+    moved_rows: int
+    """How many of the first calibration rows came from the end of the training logs."""
+    period_s: float | None
+    settle_s: float
+    wander: Floats
+
+
+def judged_rows(table: Table, period_s: float | None, settle_s: float) -> NDArray[np.bool_]:
+    """The rows that a gateway would neither thin away nor spend settling."""
+    pace, last_s = Pace(period_s, settle_s), -np.inf
+    judged = []
+    for now_s in table.time_s.tolist():
+        if now_s < last_s:
+            pace = Pace(period_s, settle_s)
+        judged.append(pace.step(None if np.isnan(now_s) else now_s) == "judge")
+        last_s = now_s
+    return np.array(judged, dtype=np.bool_)
+
+
+def prepare(training: Table, calibration: Table | None) -> History:
+    """Leave out the rows that cannot teach health, and say how many. Raises RoadwatchError."""
+    _check_columns(training)
+    tables = [_in_time_order(table) for table in (training, calibration) if table is not None]
+    period_s = _usual_period_s(tables[0].time_s)
+    usable = [_usable_rows(table) for table in tables]
+    settle_s = 0.0
+    if period_s:
+        values, time_s = (np.concatenate([getattr(table, name) for table in tables]) for name in ("values", "time_s"))
+        settle_s = fit_settling_s(values, time_s, np.concatenate(usable), period_s)
+    given, *others = (
+        table.rows(rows & judged_rows(table, period_s, settle_s)) for table, rows in zip(tables, usable, strict=True)
+    )
+    if settle_s:
+        log.info(f"Regulated channels take {settle_s:.0f} s to settle after power-on. Those rows are left out.")
+    _check_rows(len(given), MIN_ROWS, "training")
+    wander = fit_wander(given.values)
+    if others and not (settle_s and len(others[0]) < _MIN_SETTLED_CALIBRATION_ROWS):
+        _check_rows(len(others[0]), round(CALIBRATION_SHARE * MIN_ROWS), "calibration")
+        return History(given, others[0], 0, period_s, settle_s, wander)
+
+    cut = len(given) - round(CALIBRATION_SHARE * len(given))
+    tail = given.rows(slice(cut, None))
+    if others:
+        log.info(f"Only {len(others[0]):,} calibration rows are settled, so the last training rows join them.")
+        tail = _joined(tail, others[0])
+    return History(given.rows(slice(cut)), tail, len(given) - cut, period_s, settle_s, wander)
+
+
+def _check_columns(table: Table) -> None:
+    names = ", ".join(channel.name for channel in table.channels) or "none"
+    if len(table.channels) < 2:
+        raise RoadwatchError(
+            f"A sensor model compares two or more sensors, and the logs give {names}. Name them with --columns."
+        )
+    if len(table.channels) > MAX_SENSORS:
+        raise RoadwatchError(
+            f"{len(table.channels)} columns are too many for one sensor model. Name at most {MAX_SENSORS} with "
+            "--columns, and train a model for each group, with its own --name."
+        )
+    if empty := [c.name for c, values in zip(table.channels, table.values.T, strict=True) if np.isnan(values).all()]:
+        raise RoadwatchError(f"The logs hold no numbers under {', '.join(empty)}. Check the names in --columns.")
+
+
+def _check_rows(rows: int, needed: int, purpose: str) -> None:
+    if rows < needed:
+        raise RoadwatchError(
+            f"Too few rows: the {purpose} logs hold {rows} healthy rows with every sensor present, and at least "
+            f"{needed} are needed. Give longer logs (some thousands of rows are best), or fewer --columns."
+        )
+
+
+def _in_time_order(table: Table) -> Table:
+    _, first_rows, log_of_row = np.unique(table.log_index, return_index=True, return_inverse=True)
+    return table.rows(np.argsort(table.time_s[first_rows][log_of_row], kind="stable"))
+
+
+def _usual_period_s(time_s: Floats) -> float | None:
+    steps_s = np.diff(time_s)
+    steps_s = steps_s[steps_s >= 0]
+    return float(np.median(steps_s)) or None if 2 * len(steps_s) > len(time_s) else None
+
+
+def _usable_rows(table: Table) -> NDArray[np.bool_]:
+    complete = ~np.isnan(table.values).any(axis=1)
+    if incomplete := int((~complete & ~table.flagged).sum()):
+        log.info(f"Left out {incomplete:,} rows with a missing sensor.")
+    return np.asarray(complete & ~table.flagged)
+
+
+def _joined(first: Table, second: Table) -> Table:
+    names = ("values", "time_s", "log_index", "flagged", "labels")
+    return replace(first, **{name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names})

@@ -1,0 +1,59 @@
+"""Reading sensor columns from logs, with the rows that are known to be unhealthy marked."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from edge.binding import locate
+from edge.monitors.methane.instrument import USUAL_NORMAL_STATUS
+from edge.replay import LogOptions
+from edge.sources import SourceFacts
+from firmware_bridge.channels import find_columns
+from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.frames import Channel, Layout
+from training.sensors.columns import choose_sensors
+from training.table import Table, read_table
+
+log = logging.getLogger(__name__)
+
+
+def read_sensors(paths: Sequence[Path], options: LogOptions, channels: Sequence[Channel] | None) -> Table:
+    """Read `channels`, or the columns that look like sensors. `flagged` also marks an abnormal instrument status.
+
+    Raises RoadwatchError and OSError.
+    """
+    normal_status = USUAL_NORMAL_STATUS | options.facts.normal_status
+    status_channels = list(map(Channel, normal_status))
+
+    def why_unusable(found: Sequence[Channel]) -> str | None:
+        located = locate(channels or (), Layout("csv", tuple(found)), SourceFacts())
+        absent = [channel.name for channel, at in zip(channels or (), located, strict=True) if at is None]
+        return f"it has no column {', '.join(absent[:5])}" if 2 * len(absent) >= len(located) else None
+
+    if channels is None:
+        table = read_table(paths, options)
+        sensors = choose_sensors(table)
+    else:
+        if len(set(channels)) < len(channels):
+            raise RoadwatchError("--columns names a column twice. Name each once.")
+        table = read_table(paths, options, channels=[*channels, *status_channels], why_unusable=why_unusable)
+        sensors = table.columns(range(len(channels)))
+
+    if flagged := int(table.flagged.sum()):
+        log.info(f"Left out {flagged:,} frames on which a monitor raised an alarm.")
+    abnormal = np.zeros(len(table), dtype=np.bool_)
+    for (name, normal), column in zip(
+        normal_status.items(), find_columns(status_channels, table.channels), strict=True
+    ):
+        if column is None:
+            continue
+        rows = ~np.isnan(table.values[:, column]) & ~np.isin(table.values[:, column], normal)
+        if 2 * rows.sum() > len(rows) and name not in options.facts.normal_status:
+            log.info(f"{name} is seldom {normal[0]}, so it is not used. Give its healthy values with --normal-status.")
+        elif rows.any():
+            log.info(f"Left out {rows.sum():,} rows on which {name} is not {' or '.join(map(str, normal))}.")
+            abnormal |= rows
+    return replace(sensors, flagged=table.flagged | abnormal)

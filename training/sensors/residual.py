@@ -1,0 +1,65 @@
+"""Calibrating the default recipe, by running the gateway's own decision code over healthy rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edge.monitors.sensors.decisions import ResidualDecision
+from edge.monitors.sensors.spec import ResidualRecipe
+from firmware_bridge.frames import Floats
+from training.sensors.kpca import Residuals
+
+ALARM_PERCENTILE = 99
+_SPREAD_PERCENTILE = 90
+_SMALLEST_SPREAD = 1e-9
+
+
+@dataclass(frozen=True)
+class ResidualScorer:
+    """A model with its calibration: all that the graph computes."""
+
+    model: Residuals
+    usual_q: float
+    usual_residuals: Floats
+    centres: Floats
+    gains: Floats
+
+    def outputs(self, values: Floats) -> Floats:
+        q, residuals = self.model.residuals(values)
+        relative = (residuals - self.usual_residuals) / np.sqrt(q + self.usual_q)[:, None]
+        return np.column_stack([(np.hstack([relative, relative**2]) - self.centres) * self.gains, q])
+
+
+def calibrate_residuals(model: Residuals, values: Floats) -> tuple[ResidualScorer, ResidualRecipe, float]:
+    """The scorer and recipe that alarm on 1% of these rows, and the limit that Q passes on 1% of them."""
+    count = values.shape[1]
+    q, residuals = model.residuals(values)
+    recipe = ResidualRecipe((1.0,) * 2 * count, float(np.median(q)))
+    scorer = ResidualScorer(
+        model, recipe.usual_q, np.median(residuals, axis=0), np.zeros(2 * count), np.ones(2 * count)
+    )
+    # The averages start at 0, so they are centred roughly before they are run, and exactly after.
+    rough_centres = scorer.outputs(values)[:, :-1].mean(axis=0)
+    scorer = replace(scorer, centres=rough_centres, gains=scorer.gains * recipe.residual_rate)
+    averages, smoothed_q = _smoothed(recipe, scorer.outputs(values))
+
+    centres = np.median(averages, axis=0)
+    deviations = averages - centres
+    limits = np.percentile(np.abs(deviations), _SPREAD_PERCENTILE, axis=0).clip(min=_SMALLEST_SPREAD)
+    deviations[:, :count] = np.abs(deviations[:, :count])
+    for half in (slice(count), slice(count, None), slice(None)):
+        limits[half] *= max(np.percentile((deviations[:, half] / limits[half]).max(axis=1), ALARM_PERCENTILE), 1)
+    return (
+        replace(scorer, centres=rough_centres + centres, gains=recipe.residual_rate / limits),
+        ResidualRecipe(tuple(limits.tolist()), recipe.usual_q),
+        float(np.percentile(smoothed_q, ALARM_PERCENTILE)),
+    )
+
+
+def _smoothed(recipe: ResidualRecipe, outputs: Floats) -> tuple[Floats, Floats]:
+    decision = ResidualDecision(recipe, [""] * (len(recipe.residual_limits) // 2), q_limit=1.0)
+    smoothed = np.empty_like(outputs)
+    for row, output in zip(smoothed, outputs, strict=True):
+        row[-1] = decision.judge(output.tolist()).q
+        row[:-1] = decision.averages
+    return smoothed[:, :-1], smoothed[:, -1]

@@ -1,0 +1,150 @@
+"""Measuring a sensor model through the gateway's pipeline: on healthy rows, and with one fault injected at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, cast
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edge.bundle.loaded import Bundle, LoadedModel
+from edge.monitors.sensors.records import SensorFaultRaised, SensorsVerdict
+from edge.monitors.sensors.spec import Profile, SensorsSpec
+from edge.pipeline import Pipeline
+from edge.records import Event
+from firmware_bridge.faults.sensor import SensorFaultKind, distort
+from firmware_bridge.frames import Floats
+from training.intervals import Estimate, bootstrap
+from training.table import Table
+
+WINDOW_ROWS = 200
+_STRETCHES = 30
+_ROWS_AT_ONCE = 8192
+
+
+class Fault(NamedTuple):
+    label: str
+    kind: SensorFaultKind
+    size: float = 0.0
+    measure: Literal["span", "sd"] = "sd"
+
+    def size_for(self, profile: Profile) -> float:
+        return self.size * (profile.span if self.measure == "span" else profile.sd)
+
+
+LARGE_BIAS = Fault("25% bias", "bias", 0.25, "span")
+STUCK = Fault("stuck", "stuck")
+FAULTS = (
+    LARGE_BIAS,
+    Fault("0.5 sd bias", "bias", 0.5),
+    Fault("0.4 sd bias", "bias", 0.4),
+    Fault("drift to 1 sd", "drift", 1.0),
+    STUCK,
+    Fault("1 sd noise", "noise", 1.0),
+)
+
+
+def ratio(counts: Floats) -> Estimate:
+    """Hits over trials, from a row of the two for each independent stretch of frames."""
+    return bootstrap(counts[counts[:, 1] > 0], lambda rows: rows[:, 0].sum() / rows[:, 1].sum())
+
+
+@dataclass(frozen=True)
+class Run:
+    """A model's answers for a table. What is unknown is NaN."""
+
+    fault: Floats
+    sensor: NDArray[np.object_]
+    q: Floats
+    events: list[Event]
+
+    @property
+    def faults_raised(self) -> int:
+        return sum(isinstance(event, SensorFaultRaised) for event in self.events)
+
+    def alarm_rate(self) -> Estimate:
+        """As a share of the frames that have a verdict."""
+        stretches = np.array_split(self.fault[~np.isnan(self.fault)], _STRETCHES)
+        return ratio(np.array([(stretch.sum(), len(stretch)) for stretch in stretches]))
+
+
+def verdicts_of(model: LoadedModel, table: Table) -> tuple[list[SensorsVerdict], list[Event]]:
+    pipeline, block = Pipeline(Bundle(None, (model,))), table.block()
+    verdicts: list[SensorsVerdict] = []
+    events: list[Event] = []
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        scored = pipeline.score("table", block[start : start + _ROWS_AT_ONCE])
+        verdicts += cast("list[SensorsVerdict]", scored.verdicts[model.spec.name])
+        events += scored.events
+    return verdicts, events
+
+
+def run(model: LoadedModel, table: Table) -> Run:
+    verdicts, events = verdicts_of(model, table)
+    return Run(
+        np.array([verdict.fault for verdict in verdicts], dtype=np.float64),
+        np.array([verdict.sensor for verdict in verdicts], dtype=object),
+        np.array([verdict.q for verdict in verdicts], dtype=np.float64),
+        events,
+    )
+
+
+def already_settled(model: LoadedModel) -> LoadedModel:
+    """For rows that were picked as settled, among which a gap is no power-on."""
+    return replace(model, spec=msgspec.structs.replace(cast("SensorsSpec", model.spec), settle_s=0.0))
+
+
+@dataclass(frozen=True)
+class Trials:
+    sensors: tuple[str, ...]
+    faults: tuple[Fault, ...]
+    counts: Floats
+    """By fault, sensor and window: frames that named the sensor, frames alarmed, and frames with a verdict."""
+
+    def detection(self, fault: Fault) -> Estimate:
+        return ratio(self.counts[self.faults.index(fault)].sum(axis=0)[:, 1:])
+
+    def isolation(self, fault: Fault) -> Estimate:
+        return ratio(self.counts[self.faults.index(fault)].sum(axis=0)[:, :2])
+
+    def detection_by_sensor(self) -> Floats:
+        """A row a sensor, and a column a fault."""
+        totals = self.counts.sum(axis=2)
+        return np.asarray(totals[..., 1] / totals[..., 2].clip(min=1)).T
+
+
+def spread_windows(rows: int, most: int) -> tuple[range, int]:
+    """Where faults start, evenly over the rows, and how long they last. Each follows as many healthy rows."""
+    length = min(WINDOW_ROWS, rows // 2)
+    return range(length, rows - length + 1, max(2 * length, rows // most))[:most], length
+
+
+def inject(
+    model: LoadedModel,
+    table: Table,
+    starts: Sequence[int],
+    length: int = WINDOW_ROWS,
+    faults: Sequence[Fault] = FAULTS,
+    most_sensors: int | None = None,
+) -> Trials:
+    """Score each window, after the healthy rows before it, with each fault on each sensor in turn."""
+    spec = cast("SensorsSpec", model.spec)
+    model = already_settled(model)
+    excerpt = table.rows(np.add.outer(starts, np.arange(-length, length)).ravel())
+    channels_each = len(spec.channels) // len(spec.sensors)
+    tried = np.unique(np.linspace(0, len(spec.sensors) - 1, most_sensors or len(spec.sensors)).round().astype(int))
+    counts = np.empty((len(faults), len(tried), len(starts), 3))
+    for fault_index, tried_index in np.ndindex(counts.shape[:2]):
+        fault, sensor = faults[fault_index], tried[tried_index]
+        values = excerpt.values.copy()
+        for channel in range(sensor * channels_each, (sensor + 1) * channels_each):
+            rng = np.random.default_rng(sensor)  # Both bounds of an interval take the same noise.
+            for window in values.reshape(len(starts), 2, length, -1)[:, 1]:
+                size = fault.size_for(spec.profiles[channel])
+                window[:, channel] = distort(window[:, channel], fault.kind, size, rng)
+        answers = run(model, replace(excerpt, values=values))
+        judged = ~np.isnan(answers.fault) & ~np.isnan(values[:, sensor * channels_each])
+        frames = np.column_stack([answers.sensor == spec.sensors[sensor], answers.fault == 1, judged]) & judged[:, None]
+        counts[fault_index, tried_index] = frames.reshape(len(starts), 2, length, 3)[:, 1].sum(axis=1)
+    return Trials(tuple(spec.sensors[sensor] for sensor in tried), tuple(faults), counts)
