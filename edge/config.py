@@ -13,6 +13,7 @@ from edge.sources import SourceFacts
 from edge.update.settings import UpdateSettings
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Format
+from firmware_bridge.options import DateOrder, DecimalMark
 from firmware_bridge.port import DEFAULT_BAUD, MAX_BAUD
 
 CONFIG_FORMAT_VERSION = 1
@@ -30,7 +31,8 @@ class SourceSettings(SourceFacts, frozen=True, kw_only=True):
     baud: Annotated[int, msgspec.Meta(ge=50, le=MAX_BAUD)] = DEFAULT_BAUD
     columns: tuple[str, ...] | None = None
     columns_from: Path | None = None
-    date_order: str | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
     timezone: str | None = None
     stale_after_s: Annotated[float, msgspec.Meta(gt=0)] | None = None
     send_alarms: bool = False

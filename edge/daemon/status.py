@@ -1,0 +1,150 @@
+"""What a daemon says about itself: in its state folder for `roadwatch status`, and as its heartbeat."""
+
+import fcntl
+import os
+import threading
+import time
+from contextlib import suppress
+from typing import Any, Literal
+
+import msgspec
+
+from edge.journal.entries import JournalHealth
+from edge.state import StateFolder
+from edge.update.status import UpdateStatus, read_status
+from firmware_bridge.frames import Format
+
+STATUS_FORMAT_VERSION = 1
+UNRESPONSIVE_AFTER_S = 10.0
+_PAGE_BYTES = 4096
+_LAST_WRITE_TIMEOUT_S = 2.0
+
+SourceState = Literal["waiting", "live", "silent", "absent", "unknown"]
+
+
+class MonitorStatus(msgspec.Struct):
+    alarm: bool | None = None
+    verdict: dict[str, Any] | None = None
+    """As in the last frame record, while the source is live."""
+
+
+class SourceStatus(msgspec.Struct, kw_only=True):
+    port: str
+    format: Format
+    state: SourceState
+    problem: str | None
+    rate_hz: float
+    age_s: float | None
+    frames: int
+    corrupt: int
+    lost: int
+    repeated: int
+    restarts: int
+    monitors: dict[str, MonitorStatus]
+
+
+class MemoryStatus(msgspec.Struct):
+    resident_mib: float
+    peak_mib: float
+    budget_mib: float
+
+
+class UplinkStatus(msgspec.Struct):
+    broker: str
+    connected: bool
+    delivered: int
+    problem: str | None
+
+
+class Status(msgspec.Struct, kw_only=True):
+    format_version: int = STATUS_FORMAT_VERSION
+    daemon: Literal["running", "unresponsive", "stopped"] = "running"
+    pid: int | None = None
+    run: str | None = None
+    """New at each start. It begins every id of that run."""
+    gateway_time: float | None = None
+    monotonic_s: float | None = None
+    uptime_s: float | None = None
+    bundle: str | None = None
+    update: UpdateStatus | None = None
+    sources: dict[str, SourceStatus] = {}
+    unbound: dict[str, str] = {}
+    """The monitors that read no source, and why."""
+    memory: MemoryStatus | None = None
+    journal: JournalHealth | None = None
+    uplink: UplinkStatus | None = None
+    stdout_dropped: int = 0
+
+
+class StatusWriter:
+    """Rewrites the status file in place, unsynced, on a thread of its own.
+
+    So it costs the card a page each time the kernel flushes, it works on a full disk, and it never holds up scoring.
+    """
+
+    def __init__(self, state: StateFolder) -> None:
+        self._path = state.status
+        self._latest: Status | None = None
+        self._due = threading.Event()
+        self._thread = threading.Thread(target=self._work, name="status", daemon=True)
+        self._thread.start()
+
+    def publish(self, status: Status) -> None:
+        self._latest = status
+        self._due.set()
+
+    def close(self, last: Status) -> None:
+        self.publish(msgspec.structs.replace(last, daemon="stopped"))
+        self._thread.join(_LAST_WRITE_TIMEOUT_S)
+
+    def _work(self) -> None:
+        status = None
+        while status is None or status.daemon != "stopped":
+            self._due.wait()
+            self._due.clear()
+            status = self._latest
+            with suppress(OSError):  # The journal reports a failing disk, and readers see this file's age.
+                self._write(msgspec.json.encode(status))
+
+    def _write(self, document: bytes) -> None:
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o640)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            whole_pages = len(document) + -len(document) % _PAGE_BYTES
+            os.write(descriptor, document.ljust(max(whole_pages, os.fstat(descriptor).st_size)))
+        finally:
+            os.close(descriptor)
+
+
+def current_status(state: StateFolder) -> Status:
+    """The daemon's last word. If that is not fresh, its counts stand but its levels are unknown.
+
+    Raises RoadwatchError or OSError.
+    """
+    state.check()
+    status = _stored_status(state)
+    is_locked = state.is_locked()
+    if is_locked and status.daemon == "running":
+        if 0 <= time.monotonic() - (status.monotonic_s or 0) < UNRESPONSIVE_AFTER_S:
+            return status
+        status.daemon = "unresponsive"
+    else:
+        status.daemon, status.pid = "stopped", None
+    update = read_status(state)
+    if update.bundle or status.update or not status.run:  # Otherwise it ran a fixed bundle.
+        status.bundle, status.update = update.bundle, update
+    for source in status.sources.values():
+        source.state, source.rate_hz, source.age_s = "unknown", 0.0, None
+        source.monitors = {name: MonitorStatus() for name in source.monitors}
+    if status.uplink:
+        status.uplink.connected = False
+    return status
+
+
+def _stored_status(state: StateFolder) -> Status:
+    try:
+        with state.status.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            return msgspec.json.decode(file.read(), type=Status)
+    except (FileNotFoundError, ValueError):  # It is never synced, so a power cut may leave anything in it.
+        return Status(daemon="stopped")

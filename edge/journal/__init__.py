@@ -1,0 +1,1 @@
+"""The SQLite journal of events and frames, which is also the uplink's outbox."""

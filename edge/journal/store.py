@@ -1,0 +1,171 @@
+"""The journal's tables, as their one writer uses them."""
+
+import itertools
+import shutil
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from edge.journal.database import JOURNAL_FORMAT_VERSION, SCHEMA, format_version
+from edge.journal.entries import Entry
+from firmware_bridge.files import sync_folder
+
+DISK_RESERVE_BYTES = 16 * 2**20
+"""Frames leave this much of the disk free, for events and for a new bundle."""
+_PAGE_BYTES = 4096
+_MAX_LOG_BYTES = 2 * 2**20
+_MAX_CHECKED_BYTES = 16 * 2**20  # Checking a larger file would hold up the first alarm. Its damage is found in use.
+_BUSY_TIMEOUT_S = 0.25
+_EVENTS_DROPPED_AT_ONCE = 64
+
+
+class UnusableJournalError(Exception):
+    """A file that will not work however often it is tried."""
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether an error is about the file's contents, rather than a disk that is full, slow or failing."""
+    primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    damage = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT
+    return isinstance(error, UnusableJournalError) or primary_code in damage
+
+
+def set_aside(path: Path) -> Path:
+    """Move a journal and its log out of the way, under a name that is new."""
+    names = (path.with_stem(f"{path.stem}-damaged-{number}") for number in itertools.count(1))
+    kept = next(name for name in names if not name.exists())
+    for suffix in ("-wal", "-shm", "-journal", ""):
+        with suppress(FileNotFoundError):
+            Path(f"{path}{suffix}").rename(f"{kept}{suffix}")
+    sync_folder(path.parent)
+    return kept
+
+
+class Store:
+    """Every method raises sqlite3.Error or OSError, and `prepare` UnusableJournalError too."""
+
+    def __init__(self, path: Path, max_bytes: int) -> None:
+        self._path, self._log_path = path, Path(f"{path}-wal")
+        self._log_bytes = min(max_bytes // 8, _MAX_LOG_BYTES)
+        self._max_bytes = max_bytes - 2 * self._log_bytes  # The cap covers the log, which overshoots by one commit.
+        self._last_fetched = 0
+        self.backlog = self.unsent_dropped = 0
+        self._db = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
+
+    def prepare(self) -> None:
+        """Check the file before anything is written to it, and give a new one its tables."""
+        self._db.execute("PRAGMA cache_size = -256")  # In KiB.
+        is_new = not self._value("SELECT count(*) FROM sqlite_schema")
+        if not is_new and format_version(self._db) != JOURNAL_FORMAT_VERSION:
+            raise UnusableJournalError("it is of another format")
+        is_small = self._path.stat().st_size <= _MAX_CHECKED_BYTES
+        if is_small and self._db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+            raise UnusableJournalError("it fails its integrity check")
+        self._db.executescript(f"""
+            PRAGMA page_size = {_PAGE_BYTES};
+            PRAGMA synchronous = FULL;
+            PRAGMA secure_delete = OFF;  -- Debian's default writes zeros over all that is dropped, doubling the wear.
+            {SCHEMA if is_new else ""}
+            PRAGMA journal_mode = WAL;
+            PRAGMA wal_autocheckpoint = {self._log_bytes // _PAGE_BYTES};
+            PRAGMA journal_size_limit = {2 * self._log_bytes};
+        """)
+        self.backlog = self._value("SELECT count(*) FROM outbox")
+
+    def open_plumes(self) -> list[bytes]:
+        """The last `plume_started` of each plume that has no end."""
+        return [record for (record,) in self._db.execute("SELECT CAST(record AS BLOB) FROM open_plumes")]
+
+    def write(self, events: Sequence[Entry], delivered: Iterable[Entry], run: str, batches: Sequence[bytes]) -> int:
+        """Commit and sync all this at once. Returns how many of the batches, from the first, there was room for."""
+        room_for_frames = self._room_for_frames() if batches else 0
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            # With the id as well, since a row number may be from a journal that has been set aside.
+            keys = [(entry.number, entry.message_id) for entry in delivered]
+            sent = self._db.executemany("DELETE FROM outbox WHERE number = ? AND message_id = ?", keys).rowcount
+            unsent_dropped = self._make_room_for_events(sum(2 * len(entry.record) for entry in events))
+            unsent = sum(map(self._insert_event, events))
+            written = 0
+            for batch in batches:
+                if not self._drop_frames_until(room_for_frames - len(batch) - _PAGE_BYTES):
+                    break
+                self._db.execute("INSERT INTO batches (run, data) VALUES (?, ?)", (run, batch))
+                written += 1
+        self.backlog += unsent - sent - unsent_dropped
+        self.unsent_dropped += unsent_dropped
+        return written
+
+    def next_unsent(self, count: int) -> list[Entry]:
+        """The oldest undelivered events that have not been fetched since the journal was opened."""
+        rows = self._db.execute(
+            "SELECT message_id, gateway_time, CAST(record AS BLOB), number FROM outbox JOIN events USING (number) "
+            "WHERE number > ? ORDER BY number LIMIT ?",
+            (self._last_fetched, count),
+        ).fetchall()
+        self._last_fetched = rows[-1][-1] if rows else self._last_fetched
+        return [Entry(*fields, durable=True, number=number) for *fields, number in rows]
+
+    def size_bytes(self) -> int:
+        return self._path.stat().st_size + self._log_size()
+
+    def finish(self) -> None:
+        """Leave one plain file, which can be read even from a card that is mounted read-only."""
+        with suppress(sqlite3.Error):  # A reader is in it. The next start takes the log up as it is.
+            self._db.execute("PRAGMA journal_mode = DELETE")
+        self.close()
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _insert_event(self, entry: Entry) -> bool:
+        """Returns whether it joined the outbox."""
+        record, unsent = entry.record.decode(), not entry.delivered
+        insert = "INSERT INTO events (gateway_time, record) VALUES (?, ?)"
+        entry.number = self._db.execute(insert, (entry.gateway_time, record)).lastrowid
+        if unsent:
+            self._db.execute("INSERT INTO outbox VALUES (?, ?)", (entry.number, entry.message_id))
+        if entry.opens_plume:
+            self._db.execute("REPLACE INTO open_plumes VALUES (?, ?)", (entry.opens_plume, record))
+        if entry.closes_plume:
+            self._db.execute("DELETE FROM open_plumes WHERE id = ?", (entry.closes_plume,))
+        return unsent
+
+    def _room_for_frames(self) -> int:
+        """The size that frames may bring the journal to. On a disk that is nearly full, they reuse its own pages."""
+        held_log_bytes = 2 * _MAX_LOG_BYTES + self._max_bytes // 16
+        if self._log_size() > held_log_bytes:
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if self._log_size() > held_log_bytes:  # A reader holds it, and it would grow for as long as that lasts.
+            return 0
+        spare_bytes = max(shutil.disk_usage(self._path.parent).free - DISK_RESERVE_BYTES, 0)
+        return min(self._max_bytes, self._path.stat().st_size + spare_bytes)
+
+    def _drop_frames_until(self, size_bytes: int) -> bool:
+        """Returns whether that was enough."""
+        while size_bytes > 0 and self._used_bytes() > size_bytes:
+            if not self._db.execute("DELETE FROM batches WHERE number = (SELECT min(number) FROM batches)").rowcount:
+                return False
+        return size_bytes > 0
+
+    def _make_room_for_events(self, needed_bytes: int) -> int:
+        """Frames go first, then the oldest events. Returns how many of those had not been delivered."""
+        unsent = 0
+        while needed_bytes and not self._drop_frames_until(max(self._max_bytes - needed_bytes, 1)):
+            first = self._value("SELECT coalesce(min(number), 0) FROM events")
+            if not first:
+                break
+            kept_from = (first + _EVENTS_DROPPED_AT_ONCE,)
+            self._db.execute("DELETE FROM events WHERE number < ?", kept_from)
+            unsent += self._db.execute("DELETE FROM outbox WHERE number < ?", kept_from).rowcount
+        return unsent
+
+    def _used_bytes(self) -> int:
+        return (self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")) * _PAGE_BYTES
+
+    def _log_size(self) -> int:
+        return self._log_path.stat().st_size if self._log_path.exists() else 0
+
+    def _value(self, query: str) -> int:
+        return int(self._db.execute(query).fetchall()[0][0])

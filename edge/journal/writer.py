@@ -1,0 +1,233 @@
+"""The daemon's side of the journal: a bounded queue, and a thread that alone waits for the disk."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from edge.journal.batches import FULL_BATCH_BYTES, BatchBuilder, SourceSetup, compress
+from edge.journal.entries import Entry, JournalHealth, JournalSetAside
+from edge.journal.store import Store, UnusableJournalError, is_damage, set_aside
+from edge.monitors.methane.plumes import close_abandoned
+from edge.records import Event, Verdict
+from firmware_bridge.frames import Block
+
+BATCH_TICKS = 4
+"""A batch is written at every fourth `tick`. That leaves its sync one of the 5 s that a power cut may cost."""
+MAX_QUEUED_BYTES = 2**20
+MAX_UNWRITTEN_EVENTS = 4096
+OUTBOX_PAGE = 128
+_ENTRY_OVERHEAD_BYTES = 256
+_PATIENCE_S = 1.0
+_CLOSE_TIMEOUT_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class _Frames(NamedTuple):
+    encoded: bytes
+    frames: int
+    from_flood: bool
+
+
+class _Job(NamedTuple):
+    queued_s: float
+    size_bytes: int
+    payload: Entry | _Frames
+
+
+class Journal:
+    """Takes frames and events from the daemon's loop. No failure of the disk ever reaches that loop."""
+
+    def __init__(
+        self, path: Path, max_mib: float, run: str, setups: Mapping[str, SourceSetup], wake: Callable[[], None]
+    ) -> None:
+        """`wake` is called, from another thread, when an entry is settled or there is something to collect."""
+        self.health = JournalHealth()
+        self.notices: deque[Event] = deque()
+        """Events of the journal's own, to be announced like any other."""
+        self.outbox: deque[Entry] = deque()
+        """Filled, oldest first, by `fetch_unsent`."""
+        self._path, self._max_bytes, self._run, self._wake = path, int(max_mib * 2**20), run, wake
+        self._builder = BatchBuilder(setups)
+        self._ticks = 0
+
+        self._changed = threading.Condition()
+        self._jobs: deque[_Job] = deque()
+        self._queued_bytes = self._turns_taken = 0
+        self._delivered: list[Entry] = []
+        self._turn_due = True
+        self._fetch_due = self._closing = False
+
+        self._store: Store | None = None
+        self._was_opened = False
+        self._unwritten: list[Entry] = []
+        self._thread = threading.Thread(target=self._work, name="journal", daemon=True)
+        self._thread.start()
+
+    def add_frames(self, source: str, block: Block, verdicts: Mapping[str, Sequence[Verdict]]) -> None:
+        self._builder.add(source, block, verdicts)
+        if self._builder.size_bytes >= FULL_BATCH_BYTES:
+            self._seal(from_flood=True)
+
+    def mark_break(self, source: str) -> None:
+        """The source was lost, so that a replay closes plumes and restarts windows where the daemon did."""
+        self._builder.mark_break(source)
+
+    def add_event(self, entry: Entry) -> None:
+        """Sync an event as soon as can be. Its `durable` says when that is settled."""
+        if not self._enqueue(entry, len(entry.record) + _ENTRY_OVERHEAD_BYTES, 2 * MAX_QUEUED_BYTES):
+            entry.durable = False
+            self.health.events_dropped += 1
+
+    def mark_delivered(self, entry: Entry) -> None:
+        """This rides on the next commit. If it is lost, the event is only sent twice."""
+        entry.delivered = True
+        with self._changed:
+            if len(self._delivered) < MAX_UNWRITTEN_EVENTS:
+                self._delivered.append(entry)
+
+    def fetch_unsent(self) -> None:
+        with self._changed:
+            self._fetch_due = True
+            self._changed.notify_all()
+
+    def tick(self) -> None:
+        """Call this once a second."""
+        self._ticks += 1
+        if self._ticks % BATCH_TICKS == 0:
+            self._seal(from_flood=False)
+        if self._delivered or self._unwritten:
+            with self._changed:
+                self._turn_due = True
+                self._changed.notify_all()
+
+    def flush(self) -> None:
+        """Wait until all that has been added is written, unless the disk hangs."""
+        self._seal(from_flood=False)
+        with self._changed:
+            self._changed.wait_for(lambda: self._turns_taken and not self._jobs, _CLOSE_TIMEOUT_S)
+
+    def close(self) -> None:
+        self._seal(from_flood=False)
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._thread.join(_CLOSE_TIMEOUT_S)
+
+    def _seal(self, *, from_flood: bool) -> None:
+        if frames := self._builder.frames:
+            encoded = self._builder.take()
+            if not self._enqueue(_Frames(encoded, frames, from_flood), len(encoded), MAX_QUEUED_BYTES):
+                self.health.frames_dropped += frames
+                self._report("the disk is too slow")
+
+    def _enqueue(self, payload: Entry | _Frames, size_bytes: int, limit_bytes: int) -> bool:
+        """Returns False if the queue is full.
+
+        Only a flood, far faster than any serial line, can fill the queue while its oldest job is still young. That is
+        slowed to the disk's pace. A live line takes so long to fill it that it never waits.
+        """
+        with self._changed:
+            while self._queued_bytes > MAX_QUEUED_BYTES:
+                patience_s = self._jobs[0].queued_s + _PATIENCE_S - time.monotonic()
+                if patience_s <= 0:
+                    break
+                self._changed.wait(patience_s)
+            if self._queued_bytes > limit_bytes:
+                return False
+            self._jobs.append(_Job(time.monotonic(), size_bytes, payload))
+            self._queued_bytes += size_bytes
+            self._changed.notify_all()
+        return True
+
+    # All below runs on the journal's thread.
+
+    def _work(self) -> None:
+        closing = False
+        while not closing:
+            with self._changed:
+                self._changed.wait_for(lambda: self._jobs or self._turn_due or self._fetch_due or self._closing)
+                jobs, closing, fetch = list(self._jobs), self._closing, self._fetch_due
+                delivered, self._delivered = self._delivered, []
+                self._turn_due = self._fetch_due = False
+            self._take_turn([job.payload for job in jobs], delivered, fetch)
+            with self._changed:
+                for _ in jobs:
+                    self._queued_bytes -= self._jobs.popleft().size_bytes
+                self._turns_taken += 1
+                self._changed.notify_all()
+        if self._store:
+            self._store.finish()
+
+    def _take_turn(self, payloads: list[Entry | _Frames], delivered: list[Entry], fetch: bool) -> None:
+        events = self._unwritten + [payload for payload in payloads if isinstance(payload, Entry)]
+        batches = [payload for payload in payloads if isinstance(payload, _Frames)]
+        written = self._try_to_write(events, delivered, batches, fetch)
+        for entry in events:
+            entry.durable = written is not None
+        self._unwritten = events[-MAX_UNWRITTEN_EVENTS:] if written is None else []
+        if written is None:
+            self.health.events_dropped += len(events) - len(self._unwritten)
+        self.health.frames_dropped += sum(batch.frames for batch in batches[written or 0 :])
+        if events or self.notices or (fetch and self.outbox):
+            self._wake()
+
+    def _try_to_write(
+        self, events: list[Entry], delivered: list[Entry], batches: list[_Frames], fetch: bool
+    ) -> int | None:
+        """How many of the batches were written along with the events, or None if nothing was."""
+        # Compression spares the card on a live line. In a flood it would cost more than the scoring does.
+        stored = [batch.encoded if batch.from_flood else compress(batch.encoded) for batch in batches]
+        try:
+            try:
+                return self._write(events, delivered, stored, fetch)
+            except (sqlite3.Error, UnusableJournalError) as error:
+                if not is_damage(error):
+                    raise
+                self.notices.append(JournalSetAside(reason=str(error), file=set_aside(self._path).name))
+                self._forget_store()
+                return self._write(events, delivered, stored, fetch)
+        except (sqlite3.Error, UnusableJournalError, OSError) as error:
+            self._report(f"it cannot be written ({error})")
+            return None
+
+    def _write(self, events: list[Entry], delivered: list[Entry], batches: list[bytes], fetch: bool) -> int:
+        store = self._prepared_store()
+        if fetch:
+            self.outbox += store.next_unsent(OUTBOX_PAGE - min(len(self.outbox), OUTBOX_PAGE))
+        written = 0
+        if events or delivered or batches:
+            written = store.write(events, delivered, self._run, batches)
+            self._report(None if written == len(batches) else "it has no room for frames, and keeps only events")
+        self.health.events_dropped += store.unsent_dropped
+        store.unsent_dropped = 0
+        self.health.backlog, self.health.size_mib = store.backlog, round(store.size_bytes() / 2**20, 2)
+        return written
+
+    def _prepared_store(self) -> Store:
+        self._store = self._store or Store(self._path, self._max_bytes)
+        if not self._was_opened:
+            self._store.prepare()
+            try:
+                self.notices += [close_abandoned(msgspec.json.decode(record)) for record in self._store.open_plumes()]
+            except ValueError as error:
+                raise UnusableJournalError("an event in it is damaged") from error
+            self._was_opened = True
+        return self._store
+
+    def _forget_store(self) -> None:
+        if self._store:
+            self._store.close()
+        self._store, self._was_opened = None, False
+
+    def _report(self, problem: str | None) -> None:
+        if problem and not self.health.problem:
+            log.warning(f"Journal {self._path}: {problem}. Scoring goes on. Check the disk and its free space.")
+        self.health.problem = problem

@@ -1,0 +1,1 @@
+"""The systemd units, and the daemon's messages to systemd."""
