@@ -196,7 +196,7 @@ def _engine(rng: Generator, rows: int, wander: float) -> Columns:
 
 
 def _write_survey(path: Path, rng: Generator) -> None:
-    lines = []
+    lines: list[tuple[str, ...]] = []
     for day in range(_SURVEY_DAYS):
         time_s = _times_s(_FIRST_DAY_S + day * _DAY_S + rng.integers(0, 7_200), _SURVEY_ROWS_A_DAY)
         columns = _analyser(rng, time_s, background_ppm=rng.normal(1.97, 0.03), leaks=_LEAKS)

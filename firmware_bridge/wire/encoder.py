@@ -33,6 +33,7 @@ class WireEncoder:
         self._schema = Schema([field.describe() for field in fields])
         self._stream_id = stream_id
         self._parts = self._schema.announcement()
+        self.preamble = b"".join(self._parts)
         self._pack = struct.Struct("<" + "".join(field.type.code for field in fields)).pack
         self._plain = all(field.type == ValueType.F64 and not field.decimals for field in fields)
         self._frames_sent = 0

@@ -1,0 +1,117 @@
+"""`roadwatch emulate`."""
+
+import logging
+import math
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import get_args
+
+import click
+import msgspec
+
+from firmware_bridge.emulator.device import Device
+from firmware_bridge.emulator.lines import Adapter, Line, Terminal
+from firmware_bridge.emulator.pace import Pace
+from firmware_bridge.emulator.player import Emulator
+from firmware_bridge.emulator.timeline import UNTIMED_RATE_HZ
+from firmware_bridge.faults.plan import Fault, FaultKind
+from firmware_bridge.formats import FORMATS
+from firmware_bridge.frames import Format
+from firmware_bridge.options import DateOrder, DecimalMark, ReadOptions
+from firmware_bridge.port import DEFAULT_BAUD, MAX_BAUD
+
+log = logging.getLogger(__name__)
+
+_PATH = click.Path(path_type=Path)
+_FAULT_FORM = (
+    f"Write KIND,KEY=VALUE,... with a kind from {', '.join(get_args(FaultKind))}, "
+    f"and keys from {', '.join(Fault.__struct_fields__[1:])}."
+)
+
+
+def _faults(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[Fault]:
+    faults = []
+    for text in texts:
+        kind, *settings = text.split(",")
+        fields = {key.strip(): value.strip() for key, _, value in (setting.partition("=") for setting in settings)}
+        try:
+            faults.append(msgspec.convert({"kind": kind, **fields}, Fault, strict=False))
+        except msgspec.ValidationError as error:
+            raise click.BadParameter(f"{text!r}: {error}. {_FAULT_FORM}") from error
+    return faults
+
+
+def _line_and_pace(
+    link: Path | None, port: Path | None, rate_hz: float | None, speed: float | None, baud: int | None
+) -> tuple[Line, Pace]:
+    if rate_hz is not None and speed is not None:
+        raise click.UsageError("Give --rate or --speed, not both.")
+    if not math.isfinite((rate_hz or 0) + (speed or 0)):
+        raise click.UsageError("--rate and --speed take a number. To send at full speed, use --rate 0.")
+    if port and not link:
+        return Adapter(port, baud or DEFAULT_BAUD), Pace(rate_hz, speed or 1.0)
+    if link and not port:
+        by_baud_alone = baud and rate_hz is None and speed is None
+        return Terminal(link), Pace(0 if by_baud_alone else rate_hz, speed or 1.0, baud)
+    raise click.UsageError("Give either --link PATH, for a pseudo-terminal, or --port DEVICE, for a real adapter.")
+
+
+@click.command()
+@click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=_PATH)
+@click.option("--link", type=_PATH, help="Make a pseudo-terminal, and link this path to it.")
+@click.option("--port", metavar="DEVICE", type=_PATH, help="Send through a real serial adapter instead.")
+@click.option("--format", "stream_format", type=click.Choice(FORMATS), help="[default: the log's own, byte for byte]")
+@click.option("--rate", "rate_hz", metavar="HZ", type=click.FloatRange(min=0), help="Frames a second. 0 sends in bulk.")
+@click.option(
+    "--speed", metavar="FACTOR", type=click.FloatRange(min=0, min_open=True), help="Play the log's own time faster."
+)
+@click.option(
+    "--baud",
+    metavar="N",
+    type=click.IntRange(50, MAX_BAUD),
+    help=f"Send as a line of this speed would, or set the adapter to it ({DEFAULT_BAUD} if not given).",
+)
+@click.option("--loop", is_flag=True, help="Start again at the end, until stopped.")
+@click.option("--fault", "faults", metavar="FAULT", multiple=True, callback=_faults, help=f"Repeatable. {_FAULT_FORM}")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same faults.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date such as 04/05/2023.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 reads either way.")
+def emulate(
+    logs: tuple[Path, ...],
+    link: Path | None,
+    port: Path | None,
+    stream_format: Format | None,
+    rate_hz: float | None,
+    speed: float | None,
+    baud: int | None,
+    loop: bool,
+    faults: list[Fault],
+    seed: int,
+    date_order: DateOrder | None,
+    decimal: DecimalMark | None,
+) -> None:
+    """Play logs down a serial line, as their device would, with faults if you like.
+
+    It waits for a reader, goes by the logs' own time (10 frames a second where they have none), and ends when the
+    reader has taken the last byte.
+
+    \b
+    Example:
+      roadwatch emulate drive.dat --link /tmp/analyser --speed 10
+      roadwatch emulate drive.dat --link /tmp/analyser --format binary --fault noise,share=0.01 \\
+          --fault drift,column=EtalonTemp,size=0.5,at_s=60,for_s=120
+    """
+    line, pace = _line_and_pace(link, port, rate_hz, speed, baud)
+    options = ReadOptions(date_order=date_order, decimal=decimal)
+    device = Device(
+        logs, stream_format, faults, seed, loop, untimed_rate_hz=rate_hz or UNTIMED_RATE_HZ, options=options
+    )
+    emulator = Emulator({line: device}, pace)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), emulator:
+        log.info(f"Waiting for a reader on {link}." if link else f"Sending through {port}.")
+        emulator.play()
+    log.info(f"Sent {emulator.frames_sent:,} frames.")

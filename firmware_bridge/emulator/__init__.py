@@ -1,0 +1,1 @@
+"""Playing logs down a pseudo-terminal or a serial adapter, as a device would send them."""

@@ -1,0 +1,101 @@
+"""An emulated device: what it sends, and when by its own time. It does no I/O but to read its logs."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, cycle, takewhile
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+from numpy.random import Generator
+
+from firmware_bridge.emulator.rewritten import Row, faulty_column, rows_of, with_sensor_fault, written
+from firmware_bridge.emulator.timeline import UNTIMED_RATE_HZ, Timeline
+from firmware_bridge.emulator.verbatim import own_bytes
+from firmware_bridge.emulator.writers import make_writer
+from firmware_bridge.errors import FormatError, RoadwatchError
+from firmware_bridge.faults.line import Outage, Piece, with_damage, with_outages
+from firmware_bridge.faults.plan import Fault
+from firmware_bridge.faults.sensor import SensorFaultKind
+from firmware_bridge.frames import Format, Layout
+from firmware_bridge.logs import Log, files_in, read_chunks
+from firmware_bridge.options import ReadOptions
+
+_ROW_OF_NUMBERS = re.compile(rb"\d[ \t,;|]+-?\d|^-?[\d.]+\r?$", re.MULTILINE)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Device:
+    """With no `format`, `start_s`, sensor fault or reboot, it sends its logs' own bytes."""
+
+    logs: Sequence[Path]
+    format: Format | None = None
+    faults: Sequence[Fault] = ()
+    seed: int = 0
+    loop: bool = False
+    duration_s: float = np.inf
+    start_s: float | None = None
+    """Stamp frames with the stream's time, counted from this moment, in place of their own."""
+    untimed_rate_hz: float = UNTIMED_RATE_HZ
+    options: ReadOptions = field(default_factory=ReadOptions)
+
+    def stream(self) -> Iterator[Piece | Outage]:
+        """All that happens on its line. Logs that cannot be sent raise RoadwatchError or OSError here, at once."""
+        layouts = self._layouts()
+        sensor_rng, id_rng, line_rng = np.random.default_rng(self.seed).spawn(3)
+        timeline = Timeline(1 / self.untimed_rate_hz)
+        logs = [Log(path, self.options) for path, _ in layouts]
+        playlist = cycle(logs) if self.loop else logs
+        if any(self._rewrites(layout) for _, layout in layouts):
+            for source in logs:
+                self._check_rewritable(source.layout())
+            rows = chain.from_iterable(rows_of(source, timeline, self.format, self.start_s) for source in playlist)
+            reboots_s = [fault.at_s for fault in self.faults if fault.kind == "reboot"]
+            pieces = written(self._with_sensor_faults(rows, sensor_rng), reboots_s, id_rng)
+        else:
+            pieces = chain.from_iterable(
+                own_bytes(source, timeline, more_follows=self.loop or source is not logs[-1]) for source in playlist
+            )
+        in_time = takewhile(lambda piece: piece.at_s < self.duration_s, pieces)
+        return with_outages(with_damage(in_time, self.faults, line_rng), self.faults)
+
+    def _layouts(self) -> list[tuple[Path, Layout | None]]:
+        """Each file to send. One of numbers with no header has no layout, and can only be sent as it is."""
+        found: list[tuple[Path, Layout | None]] = []
+        for given in self.logs:
+            if given.exists() and not (given.is_dir() or given.is_file()):
+                raise RoadwatchError(f"{given} is a pipe or a device. Save the log as a file first.")
+            for path in files_in(given) if given.is_dir() else [given]:
+                try:
+                    found.append((path, Log(path, self.options).layout()))
+                except FormatError as error:
+                    if path != given:
+                        log.warning(f"Skipped. {error}")
+                    elif _ROW_OF_NUMBERS.search(head := next(read_chunks(path), b"")) and 0 not in head:
+                        found.append((path, None))
+                    else:
+                        raise
+        if not found:
+            raise RoadwatchError(f"There is no log in {', '.join(map(str, self.logs))}.")
+        return found
+
+    def _rewrites(self, layout: Layout | None) -> bool:
+        if self.start_s is not None or any(fault.column or fault.kind == "reboot" for fault in self.faults):
+            return True
+        return self.format in ("binary", "nmea") if layout is None else self.format not in (None, layout.format)
+
+    def _check_rewritable(self, layout: Layout) -> None:
+        make_writer(self.format or layout.format, layout.channels, timed=True, stream_id=0)
+        for fault in self.faults:
+            if fault.column:
+                faulty_column(fault, layout.channels)
+
+    def _with_sensor_faults(self, rows: Iterator[Row], rng: Generator) -> Iterator[Row]:
+        for fault in self.faults:
+            if fault.column:
+                rows = with_sensor_fault(rows, fault, cast("SensorFaultKind", fault.kind), rng)
+        return rows

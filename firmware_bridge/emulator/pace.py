@@ -1,0 +1,51 @@
+"""When, by the wall clock, each part of a stream is due."""
+
+from dataclasses import dataclass
+
+from firmware_bridge.faults.line import Outage, Piece
+
+LONGEST_GAP_S = 5.0
+"""A gap in a log is played as this long, or as long as the step before it."""
+LONGEST_WAIT_S = 10.0
+_BITS_A_BYTE = 10  # With its start and stop bits.
+
+
+@dataclass(frozen=True)
+class Pace:
+    """By default, the stream's own time."""
+
+    rate_hz: float | None = None
+    """Frames a second, in place of the stream's time. 0 is as fast as the reader takes them."""
+    speed: float = 1.0
+    baud: int | None = None
+    """Never faster than a line of this speed."""
+
+    def sending_s(self, byte_count: int) -> float:
+        return byte_count * _BITS_A_BYTE / self.baud if self.baud else 0.0
+
+
+class Pacer:
+    """Outages pass in real time at any pace, since a reader can only notice them by its own clock."""
+
+    def __init__(self, pace: Pace) -> None:
+        self._pace = pace
+        self._at_s = self._last_step_s = 0.0
+        self._outages = 0
+        self._after_frame = False
+
+    def wait_before(self, item: Piece | Outage) -> float:
+        """The seconds from the item before to this one."""
+        step_s, self._at_s = item.at_s - self._at_s, item.at_s
+        if self._outages:
+            wait_s = step_s
+        elif self._pace.rate_hz is None:
+            wait_s = min(min(step_s, max(LONGEST_GAP_S, self._last_step_s)) / self._pace.speed, LONGEST_WAIT_S)
+        else:
+            is_due = self._pace.rate_hz and self._after_frame and isinstance(item, Piece) and item.is_frame
+            wait_s = 1 / self._pace.rate_hz if is_due else 0.0
+        self._last_step_s = step_s or self._last_step_s
+        if isinstance(item, Outage):
+            self._outages += 1 if item.begins else -1
+        else:
+            self._after_frame |= item.is_frame
+        return wait_s

@@ -1,0 +1,126 @@
+"""Playing devices down their lines, in step with one another."""
+
+import heapq
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import repeat
+from typing import Self
+
+from firmware_bridge.emulator.device import Device
+from firmware_bridge.emulator.lines import Line, StoppedError, pause
+from firmware_bridge.emulator.pace import Pace, Pacer
+from firmware_bridge.faults.line import Outage, Piece
+
+_BATCH_BYTES = 16_384
+_SLICES_A_SECOND = 100
+_MOST_BEHIND_S = 0.25  # After a longer hold-up the stream goes on from there, and does not race to catch up.
+
+
+class Emulator:
+    """Its lines exist inside a `with` block. There, call `play`, or use `playing` to do so in the background.
+
+    with Emulator({Terminal(link): Device([log])}, Pace(speed=10)) as emulator:
+        emulator.play()
+    """
+
+    def __init__(self, devices: Mapping[Line, Device], pace: Pace | None = None) -> None:
+        """Raises RoadwatchError or OSError for logs that cannot be sent."""
+        self.frames_sent = 0
+        self._streams = {line: device.stream() for line, device in devices.items()}
+        self._pace = pace or Pace()
+        self._stop = threading.Event()
+        self._unplugs: Counter[Line] = Counter()
+        self._line: Line | None = None
+        self._batch = bytearray()
+        self._preamble = b""
+        self._due_s = self._free_s = 0.0
+
+    def __enter__(self) -> Self:
+        try:
+            for line in self._streams:
+                line.plug()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for line in self._streams:
+            line.unplug()
+
+    def play(self) -> None:
+        """Wait for readers, send everything, and return once they have taken it, or on `stop`."""
+        pacer = Pacer(self._pace)
+        labelled = (zip(repeat(line), stream) for line, stream in self._streams.items())
+        self._due_s = time.monotonic()
+        with suppress(StoppedError):
+            for line, item in heapq.merge(*labelled, key=lambda pair: pair[1].at_s):
+                if line is not self._line:
+                    self._settle()
+                    self._line = line
+                if wait_s := pacer.wait_before(item):
+                    self._wait(wait_s)
+                if isinstance(item, Piece):
+                    self._queue(item)
+                elif item.unplugged:
+                    self._pull_or_push_plug(line, item)
+            self._settle()
+
+    def stop(self) -> None:
+        """End `play`, from another thread."""
+        self._stop.set()
+
+    @contextmanager
+    def playing(self) -> Iterator[Future[None]]:
+        """Play in a thread for as long as the block lasts. The future is done when `play` has returned."""
+        with ThreadPoolExecutor(1, "emulator") as thread:
+            played = thread.submit(self.play)
+            try:
+                yield played
+            finally:
+                self.stop()
+            played.result()
+
+    def _wait(self, wait_s: float) -> None:
+        if self._due_s + wait_s > time.monotonic():  # Frames that are overdue go out together.
+            self._flush()
+        self._due_s = max(self._due_s + wait_s, time.monotonic() - _MOST_BEHIND_S)
+        pause(self._stop, self._due_s - time.monotonic())
+
+    def _queue(self, piece: Piece) -> None:
+        if not self._batch:
+            self._preamble = piece.preamble or self._preamble
+        self._batch += piece.data
+        self.frames_sent += piece.is_frame
+        if len(self._batch) >= _BATCH_BYTES or self._pace.baud:
+            self._flush()
+
+    def _flush(self) -> None:
+        data, self._batch = bytes(self._batch), bytearray()
+        size = max(self._pace.baud // 10 // _SLICES_A_SECOND, 1) if self._pace.baud else len(data)
+        for start in range(0, len(data), size or 1):
+            pause(self._stop, self._free_s - time.monotonic())
+            part = data[start : start + size]
+            if self._line and self._line.send(part, self._preamble, self._stop):
+                self._due_s = self._free_s = time.monotonic()
+            self._free_s = max(self._free_s, time.monotonic() - 1 / _SLICES_A_SECOND) + self._pace.sending_s(len(part))
+
+    def _settle(self) -> None:
+        """Let the reader take all of one line's bytes, so that they come before what happens next."""
+        self._flush()
+        self._preamble = b""
+        if self._line:
+            self._line.drain(self._stop)
+
+    def _pull_or_push_plug(self, line: Line, outage: Outage) -> None:
+        self._unplugs[line] += 1 if outage.begins else -1
+        if outage.begins:
+            self._settle()
+            line.unplug()
+            self._due_s = time.monotonic()
+        elif not self._unplugs[line]:
+            line.plug()

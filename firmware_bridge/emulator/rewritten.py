@@ -1,0 +1,94 @@
+"""A log's frames written anew: in another format, with faulty sensors, or by a device that reboots."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
+
+import msgspec
+import numpy as np
+from numpy.random import Generator
+
+from firmware_bridge.channels import CH4, channel_of, find_column
+from firmware_bridge.emulator.timeline import Timeline
+from firmware_bridge.emulator.writers import Writer, make_writer
+from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.faults.line import Piece
+from firmware_bridge.faults.plan import Fault
+from firmware_bridge.faults.sensor import SensorFaultKind, distort
+from firmware_bridge.frames import Channel, Floats, Format
+from firmware_bridge.logs import Log
+
+MAX_FAULT_FRAMES = 200_000
+"""A sensor fault's frames are read ahead, since its shape depends on their number."""
+
+_BOOT_BANNER = b"\xfe\x1c\xe0\r\nbootloader: reset by brown-out\r\n"
+
+
+class Table(msgspec.Struct, frozen=True):
+    """What a run of rows has in common."""
+
+    format: Format
+    channels: tuple[Channel, ...]
+    timed: bool
+
+
+class Row(msgspec.Struct):
+    table: Table
+    at_s: float
+    time_s: float | None
+    values: Floats
+
+
+def rows_of(source: Log, timeline: Timeline, stream_format: Format | None, start_s: float | None) -> Iterator[Row]:
+    """With `start_s`, frames are stamped with the stream's time from then on, in place of their own."""
+    for layout, blocks in groupby(source, lambda block: block.layout):
+        table = None
+        for block in blocks:
+            timed = start_s is not None or layout.format == "nmea" or set(block.time_s) != {None}
+            table = table or Table(stream_format or layout.format, layout.channels, timed)
+            numbers = block.cells.numbers(tuple(range(len(layout.channels))))
+            for time_s, values in zip(block.time_s, numbers, strict=True):
+                at_s = timeline.advance(time_s)
+                yield Row(table, at_s, time_s if start_s is None else start_s + at_s, values)
+
+
+def faulty_column(fault: Fault, channels: Sequence[Channel]) -> int:
+    """Raises RoadwatchError."""
+    column = find_column(CH4 if fault.column == CH4.name else channel_of(fault.column or ""), channels)
+    if column is None:
+        names = ", ".join(channel.name for channel in channels)
+        raise RoadwatchError(f"The log has no column {fault.column!r} for the {fault.kind}. It has: {names}")
+    return column
+
+
+def with_sensor_fault(rows: Iterable[Row], fault: Fault, kind: SensorFaultKind, rng: Generator) -> Iterator[Row]:
+    for table, run in groupby(rows, lambda row: row.table if fault.covers(row.at_s) else None):
+        if table is None:
+            yield from run
+            continue
+        window = list(islice(run, MAX_FAULT_FRAMES + 1))
+        if len(window) > MAX_FAULT_FRAMES:
+            raise RoadwatchError(f"A sensor fault can last {MAX_FAULT_FRAMES:,} frames at most. Shorten `for_s`.")
+        column = faulty_column(fault, table.channels)
+        readings = distort(np.array([row.values[column] for row in window]), kind, fault.size or 0.0, rng)
+        for row, reading in zip(window, readings, strict=True):
+            row.values[column] = reading
+        yield from window
+
+
+def written(rows: Iterable[Row], reboots_s: Iterable[float], rng: Generator) -> Iterator[Piece]:
+    """A device starts again at each reboot, and whenever its channels change."""
+    coming_s = sorted(reboots_s, reverse=True)
+    table: Table | None = None
+    writer: Writer
+    for row in rows:
+        while coming_s and coming_s[-1] <= row.at_s:
+            coming_s.pop()
+            table = None
+            yield Piece(row.at_s, _BOOT_BANNER, is_frame=False)
+        if row.table is not table and row.table != table:
+            stream_id = int(rng.integers(2**32))
+            writer = make_writer(row.table.format, row.table.channels, timed=row.table.timed, stream_id=stream_id)
+        table = row.table
+        if announcement := writer.announcement_due():
+            yield Piece(row.at_s, announcement, is_frame=False)
+        yield Piece(row.at_s, writer.frame(row.values.tolist(), row.time_s), True, writer.preamble)

@@ -1,0 +1,51 @@
+"""A fault on a timeline, as `emulate --fault` and a scenario's `[[faults]]` both give it."""
+
+import math
+from typing import Annotated, Literal, get_args
+
+import msgspec
+
+from firmware_bridge.faults.sensor import SensorFaultKind
+
+FaultKind = Literal["bias", "drift", "stuck", "noise", "plume", "cut", "lost", "repeat", "silence", "unplug", "reboot"]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+SENSOR_FAULTS = get_args(SensorFaultKind)
+DAMAGE = ("noise", "cut", "lost", "repeat")
+OUTAGES = ("silence", "unplug")
+DEFAULT_SHARE = 0.1
+
+
+class Fault(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A fault of a sensor if it names a column, and otherwise of the line. Times count from the stream's start."""
+
+    kind: FaultKind
+    at_s: Seconds = 0.0
+    for_s: Seconds | None = None
+    column: str | None = None
+    size: Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)] | None = None
+    """In the column's own unit."""
+    share: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
+    """The chance that each frame is damaged."""
+
+    def __post_init__(self) -> None:
+        needed: set[str] = set()
+        optional: set[str] = set()
+        if self.kind in DAMAGE and not (self.kind == "noise" and self.column):
+            optional = {"for_s", "share"}
+        elif self.kind in SENSOR_FAULTS:
+            needed = {"column", "for_s"} if self.kind == "stuck" else {"column", "for_s", "size"}
+        elif self.kind in OUTAGES:
+            needed = {"for_s"}
+        given = {key for key in ("for_s", "column", "size", "share") if getattr(self, key) is not None}
+        if missing := needed - given:
+            raise ValueError(f"`{self.kind}` needs {' and '.join(sorted(missing))}")
+        if extra := given - needed - optional:
+            raise ValueError(f"`{self.kind}` takes no {' or '.join(sorted(extra))} here")
+
+    @property
+    def end_s(self) -> float:
+        return math.inf if self.for_s is None else self.at_s + self.for_s
+
+    def covers(self, at_s: float) -> bool:
+        return self.at_s <= at_s < self.end_s
