@@ -57,7 +57,7 @@ class Table:
         return cells if any(map(is_value, cells)) or not are_names(cells) else None
 
     def shows_its_start(self, cells: Row) -> bool:
-        """Whether a row can be trusted though it may have been joined partway: it starts with a whole time or a label."""
+        """Whether a row that may have been joined partway is safe: it starts with a whole time or a label."""
         first = cells[0].strip()
         is_label = first[:1].isalpha() and first[-1:].isalpha() and not self._starts_with_value
         return is_label or _WHOLE_TIME.match(first) is not None
