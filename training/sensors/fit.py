@@ -49,17 +49,17 @@ class Fitted:
     variables: tuple[str, ...] = ()
 
     def calibrate(self, name: str = "sensors", rows: slice = slice(None)) -> Calibrated:
-        """Set the limits from these of the calibration rows."""
+        """Set the limits from these of the calibration rows. The paper takes its own from the training rows."""
         history = self.history
         healthy = history.calibration.values[rows]
-        wandering = _with_lasting_offsets(healthy, history.wander, self.seed)
         scorer: ResidualScorer | PartialScorer
         recipe: ResidualRecipe | PaperRecipe
         if isinstance(self.model, PartialModels):
-            scorer = PartialScorer.calibrate(self.model, wandering)
+            scorer = PartialScorer.calibrate(self.model, _training_values(history, self.seed))
             recipe = PaperRecipe(self.variables, str(self.model.intervals), len(self.model.basis))
             q_limit = float(scorer.limits[-1])
         else:
+            wandering = _with_lasting_offsets(healthy, history.wander, self.seed)
             scorer, recipe, q_limit = calibrate_residuals(self.model, wandering)
 
         training = np.vstack([history.training.values, healthy[: history.moved_rows]])

@@ -13,13 +13,14 @@ from training.sensors.kpca import gaussian_kernel
 IntervalForm = Literal["centre-radius", "bounds"]
 
 MIN_VARIABLES, MAX_VARIABLES = 3, 64
-_KERNEL_WIDTH_PER_FEATURE = 5.0
+_KERNEL_WIDTH_PER_FEATURE = 2.0
 _KEPT_VARIANCE = 0.95
 _CONFIDENCE = 0.99
 _FIRST_RANK_TOLERANCE = 1e-3
 _MAX_BASIS_ROWS = 160
 _MAX_KERNEL_VALUES = 4_000  # Models times basis rows, which sets the graph's size and its time a frame.
-_ROWS_AT_ONCE = 128
+_MAX_LIMIT_ROWS = 20_000
+_ROWS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class PartialModels:
         centre_sd = np.tile(sd[:variables], 2)
         sd = np.where(sd > 1e-9 * centre_sd, sd, centre_sd)
         points = (features - mean) / sd
-        most_rows = min(_MAX_BASIS_ROWS, _MAX_KERNEL_VALUES // (variables + 1))
+        most_rows = min(_MAX_BASIS_ROWS, _MAX_KERNEL_VALUES // (variables + 1), len(points) // 4)
         basis = points[reduced_rank_rows(points / np.sqrt(_KERNEL_WIDTH_PER_FEATURE * 2 * variables), most_rows)]
         differences = _squared_differences(basis, basis)
         seen = np.vstack([incidence_matrix(variables), np.ones(variables)])
@@ -149,7 +150,7 @@ class PartialScorer:
     @classmethod
     def calibrate(cls, models: PartialModels, values: Floats) -> "PartialScorer":
         """Each limit is g·χ²(h), which has the mean and variance of that model's healthy Q."""
-        q = models.q(values)
+        q = models.q(values[:: -(-len(values) // _MAX_LIMIT_ROWS)])
         mean, variance = q.mean(axis=0), q.var(axis=0).clip(min=1e-24)
         return cls(models, variance / (2 * mean) * chi2.ppf(_CONFIDENCE, 2 * mean**2 / variance))
 

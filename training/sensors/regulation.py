@@ -12,21 +12,26 @@ from edge.monitors.sensors.pace import power_off_gap_s
 from firmware_bridge.frames import Floats
 
 _REGULATED_SPREAD_SHARE = 1e-3
-_WANDER_SDS = 0.5
-_LEAST_WANDER_SHARE = 2e-4
+_SLOW_REGULATED_SPREAD_SHARE = 5e-3
+_SLOW_STEP_SHARE_OF_SPREAD = 0.02
+_WANDER_SDS = 0.75
+_LEAST_WANDER_SHARE = 3e-4
 _CONSTANT_WANDER_SHARE = 5e-3
 _FEW_LEVELS = 3
-_SETTLED_WANDERS = 8
+_COLD_WANDERS = 5.0
+_SETTLED_WANDERS = 2.5
 _SETTLING_MARGIN = 1.25
 _ROWS_IN_A_MEDIAN = 15  # Enough that noise does not pass for a transient.
 
 
-def _level_and_spread(values: Floats) -> tuple[Floats, Floats]:
-    return np.median(values, axis=0), median_abs_deviation(values, axis=0, scale="normal")
+def _is_regulated(values: Floats, level: Floats, spread: Floats) -> NDArray[np.bool_]:
+    """A slow channel qualifies more easily: the logs hold few independent readings of it."""
+    slow = np.abs(np.diff(values, axis=0)).mean(axis=0) < _SLOW_STEP_SHARE_OF_SPREAD * spread
+    return np.asarray(spread < np.where(slow, _SLOW_REGULATED_SPREAD_SHARE, _REGULATED_SPREAD_SHARE) * np.abs(level))
 
 
-def _is_regulated(level: Floats, spread: Floats) -> NDArray[np.bool_]:
-    return spread < _REGULATED_SPREAD_SHARE * np.abs(level)
+def _regulated_wander(level: Floats, spread: Floats) -> Floats:
+    return np.maximum(_WANDER_SDS * spread, _LEAST_WANDER_SHARE * np.abs(level))
 
 
 def fit_wander(values: Floats) -> Floats:
@@ -35,7 +40,7 @@ def fit_wander(values: Floats) -> Floats:
     # By the outer percentiles, since a pedal that rests for half of the time is not regulated.
     low, high = np.percentile(values, [2.5, 97.5], axis=0)
     spread = (high - low) / 4
-    wander = np.maximum(_WANDER_SDS * spread, _LEAST_WANDER_SHARE * np.abs(level)) * _is_regulated(level, spread)
+    wander = _regulated_wander(level, spread) * _is_regulated(values, level, spread)
     for column, readings in enumerate(values.T):
         levels = np.unique(readings)
         if len(levels) == 1:
@@ -55,16 +60,20 @@ def fit_settling_s(values: Floats, time_s: Floats, usable: NDArray[np.bool_], pe
     late = np.concatenate([run[len(run) // 2 :] for run in runs])
     if not usable[late].any():
         return 0.0
-    level, spread = _level_and_spread(values[late[usable[late]]])
-    regulated = _is_regulated(level, spread) & (spread > 0)
-    band = _SETTLED_WANDERS * np.maximum(_WANDER_SDS * spread, _LEAST_WANDER_SHARE * np.abs(level))
+    settled = values[late[usable[late]]]
+    level, spread = np.median(settled, axis=0), median_abs_deviation(settled, axis=0, scale="normal")
+    regulated = _is_regulated(settled, level, spread) & (spread > 0)
+    wander = _regulated_wander(level, spread)
     settled_after_s = []
     for run in runs:
         rows = run[usable[run]]
         chunks = rows[: len(rows) - len(rows) % _ROWS_IN_A_MEDIAN].reshape(-1, _ROWS_IN_A_MEDIAN)
-        outside = (np.abs(np.median(values[chunks], axis=1) - level) > band) & regulated
-        cold = outside[0] & ~outside[-1]
+        offsets = np.abs(np.median(values[chunks], axis=1) - level)
+        cold = regulated & (offsets[0] > _COLD_WANDERS * wander) & (offsets[-1] < _COLD_WANDERS * wander)
         if cold.any():
-            last_outside = np.flatnonzero(outside[:, cold].any(axis=1))[-1]
-            settled_after_s.append(time_s[chunks[last_outside, -1]] - time_s[run[0]])
-    return _SETTLING_MARGIN * float(np.median(settled_after_s)) if settled_after_s else 0.0
+            last_unsettled = np.flatnonzero((offsets > _SETTLED_WANDERS * wander)[:, cold].any(axis=1))[-1]
+            settled_after_s.append(time_s[chunks[last_unsettled, -1]] - time_s[run[0]])
+    if not settled_after_s:
+        return 0.0
+    longest_run_s = max(time_s[run[-1]] - time_s[run[0]] for run in runs)
+    return float(min(_SETTLING_MARGIN * np.median(settled_after_s), longest_run_s / 2))

@@ -15,7 +15,7 @@ from training.sensors.trials import FAULTS, LARGE_BIAS, Run, Trials, already_set
 
 _MOST_SENSORS_TRIED = 24
 _MOST_WINDOWS = 12
-_WINDOWS_TIMES_SENSORS = 120  # Which holds the trials to some seconds.
+_WINDOWS_TIMES_SENSORS = 96  # Which holds the trials to some seconds.
 _ENOUGH_ROWS = 1000
 
 
@@ -28,10 +28,12 @@ def study(spec: SensorsSpec, methods: Mapping[str, Fitted]) -> Report:
         f"Fitted on {len(history.training):,} rows of {len(spec.sensors)} sensors and calibrated on "
         f"{len(history.calibration):,}. Recipe: {spec.describe()['recipe']}."
     )
-    report.paragraph(
-        "For these figures, limits were set on the first half of the calibration rows and tried on the second half. "
-        "The model that was saved takes its limits from both halves."
+    limits = (
+        "The paper's recipe takes its limits from the training rows."
+        if isinstance(spec.recipe, PaperRecipe)
+        else "The limits behind them come from the first half; the model that was saved takes its own from both."
     )
+    report.paragraph(f"These figures come from the second half of the calibration rows. {limits}")
     add_findings(report, *next(iter(results.values())))
     if len(history.training) + len(history.calibration) < _ENOUGH_ROWS:
         report.verdict.append("So few rows give only rough limits and figures. Train on thousands before you deploy.")
@@ -75,7 +77,6 @@ def _add_comparison(report: Report, results: Mapping[str, tuple[SensorsSpec, Run
 
 def _add_sensors(report: Report, spec: SensorsSpec, history: History) -> None:
     has_rules = not isinstance(spec.recipe, PaperRecipe)
-    others = len(spec.channels) - 1
     report.heading("The sensors")
     report.paragraph(f"Period: {spec.describe()['period']}. Settling: {spec.describe()['settling']}.")
     report.table(
@@ -87,7 +88,7 @@ def _add_sensors(report: Report, spec: SensorsSpec, history: History) -> None:
                 f"{profile.mean:.5g}",
                 f"{profile.sd:.3g}",
                 f"{profile.lowest:.5g} to {profile.highest:.5g}" if has_rules else "",
-                f"{profile.stuck.changes / others:.0f}" if profile.stuck else "not checked",
+                f"{profile.stuck_frames:.0f}" if profile.stuck_frames else "not checked",
                 f"{wander:.2g}" if wander else "",
             )
             for channel, profile, wander in zip(spec.channels, spec.profiles, history.wander, strict=True)

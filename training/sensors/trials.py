@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from edge.bundle.loaded import Bundle, LoadedModel
 from edge.monitors.sensors.records import SensorFaultRaised, SensorsVerdict
-from edge.monitors.sensors.spec import Profile, SensorsSpec
+from edge.monitors.sensors.spec import PaperRecipe, Profile, SensorsSpec
 from edge.pipeline import Pipeline
 from edge.records import Event
 from firmware_bridge.faults.sensor import SensorFaultKind, distort
@@ -19,6 +19,7 @@ from training.intervals import Estimate, bootstrap
 from training.table import Table
 
 WINDOW_ROWS = 200
+_PAPER_MEMORY_ROWS = 20  # It has no moving averages to warm up, only a vote to end.
 _STRETCHES = 30
 _ROWS_AT_ONCE = 8192
 
@@ -131,7 +132,8 @@ def inject(
     """Score each window, after the healthy rows before it, with each fault on each sensor in turn."""
     spec = cast("SensorsSpec", model.spec)
     model = already_settled(model)
-    excerpt = table.rows(np.add.outer(starts, np.arange(-length, length)).ravel())
+    lead = min(length, _PAPER_MEMORY_ROWS) if isinstance(spec.recipe, PaperRecipe) else length
+    excerpt = table.rows(np.add.outer(starts, np.arange(-lead, length)).ravel())
     channels_each = len(spec.channels) // len(spec.sensors)
     tried = np.unique(np.linspace(0, len(spec.sensors) - 1, most_sensors or len(spec.sensors)).round().astype(int))
     counts = np.empty((len(faults), len(tried), len(starts), 3))
@@ -140,11 +142,11 @@ def inject(
         values = excerpt.values.copy()
         for channel in range(sensor * channels_each, (sensor + 1) * channels_each):
             rng = np.random.default_rng(sensor)  # Both bounds of an interval take the same noise.
-            for window in values.reshape(len(starts), 2, length, -1)[:, 1]:
+            for window in values.reshape(len(starts), lead + length, -1)[:, lead:]:
                 size = fault.size_for(spec.profiles[channel])
                 window[:, channel] = distort(window[:, channel], fault.kind, size, rng)
         answers = run(model, replace(excerpt, values=values))
         judged = ~np.isnan(answers.fault) & ~np.isnan(values[:, sensor * channels_each])
         frames = np.column_stack([answers.sensor == spec.sensors[sensor], answers.fault == 1, judged]) & judged[:, None]
-        counts[fault_index, tried_index] = frames.reshape(len(starts), 2, length, 3)[:, 1].sum(axis=1)
+        counts[fault_index, tried_index] = frames.reshape(len(starts), lead + length, 3)[:, lead:].sum(axis=1)
     return Trials(tuple(spec.sensors[sensor] for sensor in tried), tuple(faults), counts)

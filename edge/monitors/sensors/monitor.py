@@ -81,7 +81,7 @@ class SensorsMonitor(Monitor):
 
     def _restart_windows(self) -> None:
         self._decision = start_decision(self._spec)
-        self._stuck = StuckWatch([profile.stuck for profile in self._spec.profiles])
+        self._stuck = StuckWatch([profile.stuck_frames for profile in self._spec.profiles])
         self._faults.interrupt()
         self._last_verdict: SensorsVerdict | None = None
         self._last_flaws = _FLAWLESS

@@ -13,15 +13,6 @@ Rate = Annotated[float, msgspec.Meta(gt=0, le=1)]
 Frames = Annotated[int, msgspec.Meta(ge=1)]
 
 
-class StuckLimits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """How many changes of the other sensors a value may stand still through."""
-
-    changes: Positive
-    changes_at_rest: Positive
-    rest_level: float
-    """Up to this value the sensor is at rest, like a released pedal, and may stand still for longer."""
-
-
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How one channel behaves in health, in its own unit."""
 
@@ -31,7 +22,8 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     lowest: float
     highest: float
     """A value outside these two is a fault at once."""
-    stuck: StuckLimits | None = None
+    stuck_frames: Positive | None = None
+    """How long it may stand still while all the others move."""
 
 
 class ResidualRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="residual", forbid_unknown_fields=True):

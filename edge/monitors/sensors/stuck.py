@@ -2,40 +2,37 @@
 
 import math
 from collections.abc import Sequence
-from operator import gt, ne
-
-from edge.monitors.sensors.spec import StuckLimits
+from operator import gt, ne, truediv
 
 
 class StuckWatch:
-    def __init__(self, limits: Sequence[StuckLimits | None]) -> None:
-        self.stood_through = [0] * len(limits)
-        """For each sensor, how often the others have changed since it last did."""
-        self._limits = limits
-        self._earliest = [min(limit.changes, limit.changes_at_rest) if limit else math.inf for limit in limits]
-        self._last = [math.inf] * len(limits)
+    """Each frame counts against a still sensor by the cube of the share of the others that changed.
+
+    The cube discounts steady running, in which a few sensors jitter and the rest rightly stand still.
+    """
+
+    def __init__(self, limits_frames: Sequence[float | None]) -> None:
+        count = len(limits_frames)
+        self.still_frames = [0.0] * count
+        self._limits = [limit or math.inf for limit in limits_frames]
+        self._weights = [(changes / (count - 1)) ** 3 for changes in range(count)]
+        self._last = [math.inf] * count
 
     def update(self, values: list[float], missing: Sequence[int] = ()) -> int | None:
         """The sensor that is furthest past its limit, if any. A missing one neither moves nor stands still."""
-        before = self.stood_through
+        before = self.still_frames
         for sensor in missing:
             values[sensor] = self._last[sensor]
         moved = list(map(ne, values, self._last))
-        changes = sum(moved)
         self._last = values
-        if changes == len(moved):
-            self.stood_through = [0] * changes
+        if all(moved):
+            self.still_frames = [0.0] * len(moved)
             return None
-        stood = self.stood_through = [0 if move else so_far + changes for move, so_far in zip(moved, before)]  # noqa: B905
+        weight = self._weights[sum(moved)]
+        still = self.still_frames = [0.0 if move else frames + weight for move, frames in zip(moved, before)]  # noqa: B905
         for sensor in missing:
-            stood[sensor] = before[sensor]
-        return self._most_overdue(missing) if any(map(gt, stood, self._earliest)) else None
-
-    def _most_overdue(self, missing: Sequence[int]) -> int | None:
-        stuck, furthest = None, 1.0
-        for sensor, limit in enumerate(self._limits):
-            if limit and sensor not in missing:
-                allowed = limit.changes_at_rest if self._last[sensor] <= limit.rest_level else limit.changes
-                if (overdue := self.stood_through[sensor] / allowed) > furthest:
-                    stuck, furthest = sensor, overdue
-        return stuck
+            still[sensor] = before[sensor]
+        if not any(map(gt, still, self._limits)):
+            return None
+        overdue = list(map(truediv, still, self._limits))
+        return overdue.index(max(overdue))
