@@ -1,7 +1,173 @@
-"""The air-pressure fault flag."""
+"""The air-pressure fault flag: boosted trees on a truck's counters, cut at a threshold."""
 
-from edge.monitors.base import ModelSpec, Name
+from collections.abc import Sequence
+from itertools import repeat
+from math import isnan, tanh
+from typing import Annotated, Literal, Self
+
+import msgspec
+
+from edge.monitors.base import Context, ModelSpec, Monitor, Name, Readings, RowEvents
+from edge.monitors.faults import FaultCleared, FaultRaised
+from edge.records import Event, Verdict
+from edge.runtime import GraphError
+from firmware_bridge.frames import Floats
+
+FLAG_GRAPH = "flag"
+"""From counters to two columns: the log-odds of a fault, and how many counters are missing."""
+DRIVERS_GRAPH = "drivers"
+"""From counters to those that raised the log-odds most, strongest first, padded with NO_DRIVER."""
+NO_DRIVER = -1
+
+CLEAR_AFTER_FRAMES = 10
+CLEAR_AFTER_S = 60.0
+"""A fault clears after either, so that a truck near the threshold does not raise it again every other frame."""
+_EXPLAINED_AT_ONCE = 16  # Each row takes tens of kilobytes inside the drivers graph.
+
+RecipeName = Literal["cost", "paper"]
+Library = Literal["lightgbm", "xgboost"]
+_Positive = Annotated[float, msgspec.Meta(gt=0)]
+_Share = Annotated[float, msgspec.Meta(gt=0, lt=1)]
+
+
+class Costs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What mistakes cost a fleet, in any one currency."""
+
+    check: _Positive
+    """Of checking a truck whose air system is sound."""
+    miss: _Positive
+    fault_rate: _Share | None = None
+    """The share of the fleet's rows that are faults, where it is not that of the table at hand."""
 
 
 class ApsSpec(ModelSpec, frozen=True, kw_only=True, tag="aps"):
     name: Name = "aps"
+    recipe: RecipeName
+    library: Library
+    threshold: _Share
+    """The probability from which the flag is raised."""
+    max_missing: Annotated[int, msgspec.Meta(ge=0)]
+    """A row that lacks more counters than this is never called healthy."""
+    costs: Costs
+    label: str
+    positive: str
+    """The value of the `label` column that marks a fault, for `evaluate`."""
+
+    def start(self, context: Context) -> "ApsMonitor":
+        return ApsMonitor(self, context)
+
+    def describe(self) -> dict[str, str]:
+        rate = f", at a fault rate of {self.costs.fault_rate:g}" if self.costs.fault_rate else ""
+        return {
+            "recipe": f"{self.recipe}, with {self.library}",
+            "threshold": f"{self.threshold:g}",
+            "costs": f"{self.costs.check:g} a needless check and {self.costs.miss:g} a missed fault{rate}",
+            "unknown": f"with over {self.max_missing} of {len(self.channels)} counters missing",
+            "trained to find": f"{self.label} = {self.positive}",
+        }
+
+
+class ApsVerdict(Verdict, gc=False):
+    fault: bool | None
+    probability: float | None
+    drivers: tuple[str, ...] | None = None
+    """On a raised flag, the counters that raised it most, strongest first."""
+    reason: str | None = None
+
+    @property
+    def alarm(self) -> bool | None:
+        return self.fault
+
+
+class ApsFaultRaised(FaultRaised, kw_only=True):
+    probability: float
+    drivers: tuple[str, ...]
+    readings: tuple[float | None, ...]
+    """What each of the drivers read. Being missing can itself point to a fault."""
+
+    def describe(self) -> str:
+        readings = ("missing" if reading is None else f"{reading:.10g}" for reading in self.readings)
+        drivers = ", ".join(f"{name} = {reading}" for name, reading in zip(self.drivers, readings, strict=True))
+        return f"air-pressure (APS) fault, probability {self.probability:.1%}" + (
+            f", from {drivers}" if drivers else ""
+        )
+
+
+class ApsFaultCleared(FaultCleared, kw_only=True):
+    def describe(self) -> str:
+        return "air-pressure (APS) fault cleared"
+
+
+class ApsMonitor(Monitor):
+    """Each frame's verdict depends on that frame alone. Only the events remember."""
+
+    def __init__(self, spec: ApsSpec, context: Context) -> None:
+        if absent := {FLAG_GRAPH, DRIVERS_GRAPH} - context.graphs.keys():
+            raise GraphError(f"Model {spec.name!r} lacks its {min(absent)} graph. Train and export it again.")
+        self.channels = spec.channels
+        self._names = [channel.name for channel in spec.channels]
+        self._threshold, self._max_missing = spec.threshold, spec.max_missing
+        self._run_flag, self._run_drivers = context.graphs[FLAG_GRAPH].run, context.graphs[DRIVERS_GRAPH].run
+        self._new_id = context.new_id
+        self._open_id: str | None = None
+        self._healthy_frames = 0
+        self._last_flag_s: float | None = None
+
+    def score(self, readings: Readings) -> tuple[Sequence[Verdict], RowEvents]:
+        log_odds, missing = self._run_flag(readings.values)[0].T.tolist()
+        # The logistic function to six places, in a form that cannot overflow.
+        probabilities = [round(5e5 + 5e5 * tanh(0.5 * margin)) / 1e6 for margin in log_odds]
+        verdicts = list(map(ApsVerdict, repeat(False), probabilities))
+        if max(missing) > self._max_missing:
+            for row, count in enumerate(missing):
+                if count > self._max_missing:
+                    verdicts[row] = ApsVerdict(None, None, reason=f"{count:.0f} of {len(self._names)} counters missing")
+        if max(probabilities) >= self._threshold:
+            self._raise_flags(readings.values, probabilities, verdicts)
+        elif self._open_id is None:
+            return verdicts, []
+        return verdicts, self._events(readings, verdicts)
+
+    def interrupt(self) -> list[Event]:
+        """Silence mends nothing, so an open fault stays open."""
+        self._healthy_frames, self._last_flag_s = 0, None
+        return []
+
+    def resume(self, previous: Self) -> None:
+        self._open_id = previous._open_id
+        self._healthy_frames, self._last_flag_s = previous._healthy_frames, previous._last_flag_s
+
+    def _raise_flags(self, values: Floats, probabilities: list[float], verdicts: list[ApsVerdict]) -> None:
+        threshold, names = self._threshold, self._names
+        flagged = [row for row, probability in enumerate(probabilities) if probability >= threshold]
+        for start in range(0, len(flagged), _EXPLAINED_AT_ONCE):
+            rows = flagged[start : start + _EXPLAINED_AT_ONCE]
+            for row, padded in zip(rows, self._run_drivers(values.take(rows, 0))[0].tolist(), strict=True):
+                columns = [column for column in padded if column != NO_DRIVER]
+                # Where too much is missing, a flag needs a reading behind it: a dead controller is not a leak.
+                if verdicts[row].fault is False or not all(isnan(values[row, column]) for column in columns):
+                    verdicts[row] = ApsVerdict(True, probabilities[row], tuple([names[column] for column in columns]))
+
+    def _events(self, readings: Readings, verdicts: list[ApsVerdict]) -> RowEvents:
+        """Time is the frames' own and never their arrival, so that a line and its log give the same events."""
+        events: RowEvents = []
+        for row, verdict in enumerate(verdicts):
+            if verdict.fault:
+                self._healthy_frames, self._last_flag_s = 0, readings.time_s[row]
+                if self._open_id is None:
+                    self._open_id = self._new_id()
+                    events.append((row, self._raised(self._open_id, verdict, readings.values[row])))
+            elif self._open_id is not None and verdict.fault is False:
+                self._healthy_frames += 1
+                now_s, since_s = readings.time_s[row], self._last_flag_s
+                long_ago = now_s is not None and since_s is not None and now_s - since_s >= CLEAR_AFTER_S
+                if long_ago or self._healthy_frames >= CLEAR_AFTER_FRAMES:
+                    events.append((row, ApsFaultCleared(id=self._open_id)))
+                    self._open_id = None
+        return events
+
+    def _raised(self, event_id: str, verdict: ApsVerdict, values: Floats) -> ApsFaultRaised:
+        drivers = verdict.drivers or ()
+        read = [values.item(self._names.index(name)) for name in drivers]
+        readings = tuple([None if isnan(reading) else reading for reading in read])
+        return ApsFaultRaised(id=event_id, probability=verdict.probability or 0.0, drivers=drivers, readings=readings)

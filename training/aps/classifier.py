@@ -1,0 +1,53 @@
+"""A fitted classifier, with the columns that it reads and how it prepares them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from lightgbm import LGBMClassifier
+from numpy.typing import NDArray
+from xgboost import XGBClassifier
+
+from edge.monitors.aps import Library
+from firmware_bridge.frames import Floats
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_USUAL_SHARE_OF_ROWS = 0.99
+_MOST_MISSING_SHARE = 0.75
+"""However many empty rows a table has, a nearly empty one is no evidence of health."""
+
+
+def new_estimator(library: Library, seed: int, settings: dict[str, Any]) -> Any:
+    """One that fits the same trees on any number of cores, and ranks counters by their total gain."""
+    settings = settings | {"random_state": seed, "n_jobs": 1}
+    if library == "xgboost":
+        return XGBClassifier(**settings, importance_type="total_gain")
+    return LGBMClassifier(**settings, importance_type="gain", deterministic=True, force_col_wise=True, verbose=-1)
+
+
+def tree_inputs(values: Floats, *, fill_missing: bool) -> NDArray[np.float32]:
+    """Trees are grown on float32, which is what their graph will compare."""
+    rows = values.clip(-_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float32)
+    return np.nan_to_num(rows) if fill_missing else rows
+
+
+@dataclass(frozen=True)
+class Classifier:
+    estimator: Any
+    """An LGBMClassifier or an XGBClassifier."""
+    columns: list[int]
+    fills_missing: bool
+    """With 0."""
+    settings: dict[str, float]
+    """Those worth reporting, by the library's names."""
+
+    def probability(self, values: Floats) -> Floats:
+        """Of a fault, for rows that hold all of the table's columns."""
+        rows = tree_inputs(values[:, self.columns], fill_missing=self.fills_missing)
+        return np.asarray(self.estimator.predict_proba(rows)[:, 1], np.float64)
+
+    def max_missing(self, training_values: Floats) -> int:
+        """The most of its columns that a row may lack, and still be like the rows that it learned from."""
+        missing = np.isnan(training_values[:, self.columns]).sum(axis=1)
+        usual = np.quantile(missing, _USUAL_SHARE_OF_ROWS, method="inverted_cdf")
+        return int(min(usual, _MOST_MISSING_SHARE * len(self.columns)))

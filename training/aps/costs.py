@@ -1,0 +1,95 @@
+"""What a set of flags costs, and the threshold that costs least."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+from scipy.stats import norm, rankdata
+
+from edge.monitors.aps import Costs
+from firmware_bridge.frames import Floats
+from training.aps.examples import Flags
+from training.intervals import Estimate, bootstrap, share
+
+THRESHOLDS: Floats = expit(np.linspace(-10, 10, 401)).round(6)
+_SMOOTHING_LOG_ODDS = 0.75
+"""Unsmoothed, the cheapest threshold sits just under whichever rare fault happened to score low."""
+
+
+def mistake_costs(faulty: Flags, costs: Costs) -> Floats:
+    """What a wrong flag on each row costs, weighted as if faults were as common here as in the fleet."""
+    rate = faulty.mean()
+    if costs.fault_rate is None or rate in (0, 1):
+        return np.where(faulty, costs.miss, costs.check).astype(float)
+    return np.where(faulty, costs.miss * costs.fault_rate / rate, costs.check * (1 - costs.fault_rate) / (1 - rate))
+
+
+def cost_curve(faulty: Flags, probability: Floats, costs: Costs, *, smoothed: bool) -> Floats:
+    """The mean cost of a row at each of THRESHOLDS."""
+    if_wrong = mistake_costs(faulty, costs)
+    flagging_adds = np.where(faulty, -if_wrong, if_wrong)
+    log_odds = logit(probability)
+    added = [
+        flagging_adds @ (expit((log_odds - cut) / _SMOOTHING_LOG_ODDS) if smoothed else log_odds >= cut)
+        for cut in logit(THRESHOLDS)
+    ]
+    return np.asarray((if_wrong[faulty].sum() + np.array(added)) / len(faulty))
+
+
+def cheapest_threshold(faulty: Flags, probability: Floats, costs: Costs) -> float:
+    return float(THRESHOLDS[cost_curve(faulty, probability, costs, smoothed=True).argmin()])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Flags on labelled rows. A fault that was not flagged is missed, even if its verdict was unknown."""
+
+    faulty: Flags
+    probability: Floats
+    flagged: Flags
+
+    @property
+    def missed(self) -> int:
+        return int((self.faulty & ~self.flagged).sum())
+
+    @property
+    def needless_checks(self) -> int:
+        return int((self.flagged & ~self.faulty).sum())
+
+    def faults_caught(self) -> Estimate:
+        return share(int(self.faulty.sum()) - self.missed, int(self.faulty.sum()))
+
+    def false_alarms(self) -> Estimate:
+        return share(self.needless_checks, int((~self.faulty).sum()))
+
+    def accuracy(self) -> Estimate:
+        return share(int((self.flagged == self.faulty).sum()), len(self.faulty))
+
+    def total_cost(self, costs: Costs) -> float:
+        """Of these very rows, whatever the fleet's fault rate."""
+        return self.needless_checks * costs.check + self.missed * costs.miss
+
+    def cost_per_1000_rows(self, costs: Costs) -> Estimate:
+        return bootstrap(1000 * self._row_costs(costs))
+
+    def cost_ratio(self, other: "Outcome", costs: Costs) -> Estimate:
+        """Against other flags on the same rows, which are resampled in pairs."""
+        pairs = np.column_stack([self._row_costs(costs), other._row_costs(costs)])
+        if not pairs[:, 1].any():
+            return Estimate(math.nan, math.nan, math.nan)
+        return bootstrap(pairs, lambda rows: rows[:, 0].sum() / (rows[:, 1].sum() or math.nan))
+
+    def auc(self) -> Estimate:
+        """The area under the ROC curve, with DeLong's interval."""
+        if min(self.faulty.sum(), (~self.faulty).sum()) < 2:
+            return Estimate(math.nan, math.nan, math.nan)
+        ranks = rankdata(self.probability)
+        # For each row, the share of the other class that scored lower.
+        above = [(ranks[own] - rankdata(self.probability[own])) / (~own).sum() for own in (self.faulty, ~self.faulty)]
+        area = float(above[0].mean())
+        margin = norm.ppf(0.975) * math.sqrt(sum(shares.var(ddof=1) / len(shares) for shares in above))
+        return Estimate(area, max(area - margin, 0.0), min(area + margin, 1.0))
+
+    def _row_costs(self, costs: Costs) -> Floats:
+        return mistake_costs(self.faulty, costs) * (self.flagged != self.faulty)

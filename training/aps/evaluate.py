@@ -1,0 +1,40 @@
+"""An exported flag on labelled tables, scored by the gateway's own pipeline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from edge.bundle.loaded import Bundle, LoadedModel
+from edge.monitors.aps import ApsSpec, ApsVerdict
+from edge.pipeline import Pipeline
+from edge.replay import LogOptions
+from training.aps.costs import Outcome
+from training.aps.examples import Examples
+from training.aps.report import add_outcome
+from training.report import Report
+from training.table import read_table
+
+
+def evaluate(model: LoadedModel, logs: Sequence[Path], options: LogOptions) -> Report:
+    """The tables must be labelled as the training table was. Raises RoadwatchError."""
+    spec = cast("ApsSpec", model.spec)
+    examples = Examples.of(read_table(logs, options, channels=spec.channels, label=spec.label), spec.positive)
+    examples.check_labels(spec.label, spec.positive)
+    outcome, unknown = flag_examples(model, examples)
+
+    report = Report(f"Air-pressure fault flag {spec.name!r}", [examples.describe()])
+    add_outcome(report, outcome, spec.costs, spec.threshold, "Through the gateway's pipeline")
+    if unknown:
+        report.verdict.append(f"Rows with too much missing for a verdict count as not flagged: {unknown:,}.")
+    return report
+
+
+def flag_examples(model: LoadedModel, examples: Examples) -> tuple[Outcome, int]:
+    """The gateway's flags, and how many of its verdicts were unknown."""
+    scored = Pipeline(Bundle(None, (model,))).score("table", examples.table.block())
+    verdicts = cast("list[ApsVerdict]", scored.verdicts[model.spec.name])
+    probability = np.array([verdict.probability or 0.0 for verdict in verdicts])
+    flagged = np.array([verdict.fault is True for verdict in verdicts])
+    return Outcome(examples.faulty, probability, flagged), sum(verdict.fault is None for verdict in verdicts)

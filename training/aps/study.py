@@ -1,0 +1,132 @@
+"""Training by a recipe, and measuring recipes on rows that they did not see."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold
+
+from edge.monitors.aps import Costs, Library, RecipeName
+from firmware_bridge.frames import Floats
+from training.aps import paper_recipe
+from training.aps.classifier import Classifier
+from training.aps.cost_recipe import fit_cost_recipe
+from training.aps.costs import Outcome, cheapest_threshold
+from training.aps.examples import Flags
+from training.progress import track
+
+FOLDS = 5
+DEFAULT_GRID_POINTS = 6
+_LIBRARY_NAMES = {"lightgbm": "LightGBM", "xgboost": "XGBoost"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: RecipeName = "cost"
+    library: Library = "lightgbm"
+    grid_points: int = 0
+    """How many of the paper's settings to search. With none, it takes those that the paper chose."""
+
+    def __str__(self) -> str:
+        search = f", best of {self.grid_points} settings" if self.grid_points else ""
+        return f"{self.name} recipe, {_LIBRARY_NAMES[self.library]}{search}"
+
+    def fit(self, values: Floats, faulty: Flags, seed: int) -> Classifier:
+        if self.name == "paper":
+            return paper_recipe.fit_paper_recipe(values, faulty, self.library, seed, self.grid_points)
+        return fit_cost_recipe(values, faulty, self.library, seed)
+
+
+@dataclass(frozen=True)
+class Trained:
+    recipe: Recipe
+    classifier: Classifier
+    threshold: float
+    max_missing: int
+    unseen: Outcome
+    """Each row's flag, by trees and a threshold that were fitted to the other folds."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Recipes on the same folds, with every choice made again inside each."""
+
+    nested: dict[Recipe, Outcome]
+    paper_at_cheapest_threshold: Outcome
+    paper_as_published: Outcome
+
+
+PAPER = Recipe("paper")
+_FoldScorer = Callable[[Flags], tuple[Floats, float]]
+"""From the rows to learn from, to the other rows' probabilities and the threshold for them."""
+
+
+@dataclass(frozen=True)
+class Study:
+    values: Floats
+    faulty: Flags
+    costs: Costs
+    seed: int
+
+    def train(self, recipe: Recipe) -> Trained:
+        if recipe.name == "paper":
+            unseen, threshold = self.nested(recipe), paper_recipe.THRESHOLD
+        else:
+            # This outcome's own flags are not used, so the folds need no thresholds of their own.
+            scored = self._each_fold(lambda seen: (self._predict_unseen(recipe, seen), 1), "Cross-validating")
+            unseen = self._at_cheapest_thresholds(scored.probability)
+            threshold = cheapest_threshold(self.faulty, scored.probability, self.costs)
+        classifier = recipe.fit(self.values, self.faulty, self.seed)
+        return Trained(recipe, classifier, threshold, classifier.max_missing(self.values), unseen)
+
+    def nested(self, recipe: Recipe) -> Outcome:
+        """Flags for each fold, by a whole training run on the others: its counters, settings, trees and threshold."""
+
+        def score_fold(seen: Flags) -> tuple[Floats, float]:
+            inner = Study(self.values[seen], self.faulty[seen], self.costs, self.seed)
+            threshold = paper_recipe.THRESHOLD if recipe.name == "paper" else inner._choose_threshold(recipe)
+            return self._predict_unseen(recipe, seen), threshold
+
+        return self._each_fold(score_fold, f"Cross-validating the {recipe}")
+
+    def compare(self, grid_points: int, trained: Trained | None = None) -> Comparison:
+        """Both recipes with both libraries, and the paper's search. What `trained` has measured is not run again."""
+        known = {trained.recipe: trained.unseen} if trained and trained.recipe.name == "paper" else {}
+        recipes = PAPER, Recipe("paper", "xgboost"), Recipe("paper", grid_points=grid_points)
+        nested = {
+            recipe: known.get(recipe) or self.nested(recipe)
+            for recipe in (*recipes, Recipe("cost"), Recipe("cost", "xgboost"))
+        }
+        as_published = paper_recipe.resampled_before_splitting(self.values, self.faulty, self.seed)
+        return Comparison(nested, self._at_cheapest_thresholds(nested[PAPER].probability), as_published)
+
+    def _folds(self) -> list[Flags]:
+        """For each fold, the rows outside it."""
+        splits = StratifiedKFold(FOLDS, shuffle=True, random_state=self.seed).split(self.values, self.faulty)
+        return [np.isin(np.arange(len(self.faulty)), seen) for seen, _ in splits]
+
+    def _predict_unseen(self, recipe: Recipe, seen: Flags) -> Floats:
+        return recipe.fit(self.values[seen], self.faulty[seen], self.seed).probability(self.values[~seen])
+
+    def _choose_threshold(self, recipe: Recipe) -> float:
+        probability = np.empty(len(self.faulty))
+        for seen in self._folds():
+            probability[~seen] = self._predict_unseen(recipe, seen)
+        return cheapest_threshold(self.faulty, probability, self.costs)
+
+    def _at_cheapest_thresholds(self, probability: Floats) -> Outcome:
+        """Cut each fold's out-of-fold probabilities at the threshold that is cheapest for the other folds."""
+        thresholds = np.empty(len(probability))
+        for seen in self._folds():
+            thresholds[~seen] = cheapest_threshold(self.faulty[seen], probability[seen], self.costs)
+        return Outcome(self.faulty, probability, probability >= thresholds)
+
+    def _each_fold(self, score_fold: _FoldScorer, description: str) -> Outcome:
+        """Folds run side by side and each fit on one thread, so that the machine never changes the model."""
+        probability, thresholds = np.empty((2, len(self.faulty)))
+        folds = self._folds()
+        with ThreadPool() as pool:  # Unlike an executor, it lets Ctrl-C end a long search at once.
+            for seen, scored in zip(folds, track(pool.imap(score_fold, folds), description, FOLDS), strict=True):
+                probability[~seen], thresholds[~seen] = scored
+        return Outcome(self.faulty, probability, probability >= thresholds)
