@@ -16,7 +16,7 @@ from firmware_bridge.files import atomic_write
 from firmware_bridge.frames import Floats
 
 Columns = dict[str, Floats]
-Device = Literal["analyser", "brakes", "engine", "vehicle"]
+SimulatedDevice = Literal["analyser", "brakes", "engine", "vehicle"]
 
 PERIOD_S = 0.5
 DRIVE_S = 240
@@ -27,7 +27,7 @@ DRIFTING_SENSOR = "manifold_kpa"
 _DAY_S = 86_400
 _FIRST_DAY_S = datetime(2025, 3, 10, 9, tzinfo=UTC).timestamp()
 _SURVEY_DAYS, _SURVEY_ROWS_A_DAY = 4, 1_700
-_DRIVE_START_S = _FIRST_DAY_S + 7 * _DAY_S
+DRIVE_START_S = _FIRST_DAY_S + 7 * _DAY_S
 _ENGINE_ROWS, _WORKSHOP_ROWS = 7_200, 3_000
 
 _ORIGIN_DEG = 41.6005, -93.6091
@@ -79,15 +79,15 @@ def write_logs(folder: Path, seed: int = 0) -> None:
     _write_csv(folder / "drive.csv", drive)
 
 
-def write_healthy_log(path: Path, device: Device, duration_s: float, seed: int = 0) -> None:
+def write_healthy_log(path: Path, device: SimulatedDevice, duration_s: float, seed: int = 0) -> None:
     """Write a table of one device, or of the whole vehicle, on a drive where nothing goes wrong."""
     rng = np.random.default_rng([seed, 1])  # Never the rows that `write_logs` trains on.
     _write_csv(path, _drive(device, rng, air_leak=np.zeros(max(round(duration_s / PERIOD_S), 1))))
 
 
-def _drive(device: Device, rng: Generator, air_leak: Floats) -> Columns:
+def _drive(device: SimulatedDevice, rng: Generator, air_leak: Floats) -> Columns:
     rows = len(air_leak)
-    time_s = _times_s(_DRIVE_START_S, rows)
+    time_s = _times_s(DRIVE_START_S, rows)
     columns = {"time": time_s}
     if device in ("analyser", "vehicle"):
         analyser = _analyser(rng, time_s, background_ppm=1.97, leaks=())

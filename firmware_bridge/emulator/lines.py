@@ -54,7 +54,7 @@ class Terminal:
         self._link = link
         self._master = -1
         self._device = ""
-        self._has_reader = self._had_reader = False
+        self.has_reader = self._had_reader = False
 
     def plug(self) -> None:
         if self._link.is_symlink():
@@ -78,10 +78,10 @@ class Terminal:
             if str(self._link.readlink()) == self._device:
                 self._link.unlink()
         os.close(self._master)
-        self._master, self._has_reader = -1, False
+        self._master, self.has_reader = -1, False
 
     def send(self, data: bytes, preamble: bytes, stop: threading.Event) -> bool:
-        waited = not self._has_reader or bool(self._poll(0, 0) & select.POLLHUP)
+        waited = not self.has_reader or bool(self._poll(0, 0) & select.POLLHUP)
         if waited:
             data = preamble + data if self._had_reader else data
             self._greet(data[:1], stop)
@@ -91,7 +91,7 @@ class Terminal:
             pause(stop, 0)
             ready = self._poll(select.POLLOUT | select.POLLIN, _POLL_MS)
             if ready & select.POLLHUP:
-                self._has_reader = False
+                self.has_reader = False
                 break
             if ready & select.POLLIN:
                 self._was_flushed()
@@ -107,6 +107,7 @@ class Terminal:
 
     def _greet(self, first_byte: bytes, stop: threading.Event) -> None:
         """Wait for a reader to take one byte. Most flush their input after opening, and then it is sent again."""
+        self.has_reader = False
         while True:
             with suppress(OSError), self._readers_end() as slave:
                 termios.tcflush(slave, termios.TCIFLUSH)  # What an earlier reader left.
@@ -117,7 +118,7 @@ class Terminal:
             os.write(self._master, first_byte)
             self.drain(stop)
             if not self._was_flushed() and not self._holds_unread():
-                self._has_reader = self._had_reader = True
+                self.has_reader = self._had_reader = True
                 return
 
     def _poll(self, events: int, timeout_ms: int) -> int:

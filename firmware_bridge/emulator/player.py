@@ -30,6 +30,8 @@ class Emulator:
     def __init__(self, devices: Mapping[Line, Device], pace: Pace | None = None) -> None:
         """Raises RoadwatchError or OSError for logs that cannot be sent."""
         self.frames_sent = 0
+        self.outage_moments: list[tuple[float, float]] = []
+        """When each outage so far began and ended: by the wall clock, and in the stream."""
         self._streams = {line: device.stream() for line, device in devices.items()}
         self._pace = pace or Pace()
         self._stop = threading.Event()
@@ -66,8 +68,8 @@ class Emulator:
                     self._wait(wait_s)
                 if isinstance(item, Piece):
                     self._queue(item)
-                elif item.unplugged:
-                    self._pull_or_push_plug(line, item)
+                else:
+                    self._begin_or_end(line, item)
             self._settle()
 
     def stop(self) -> None:
@@ -116,11 +118,13 @@ class Emulator:
         if self._line:
             self._line.drain(self._stop)
 
-    def _pull_or_push_plug(self, line: Line, outage: Outage) -> None:
-        self._unplugs[line] += 1 if outage.begins else -1
-        if outage.begins:
-            self._settle()
-            line.unplug()
-            self._due_s = time.monotonic()
-        elif not self._unplugs[line]:
-            line.plug()
+    def _begin_or_end(self, line: Line, outage: Outage) -> None:
+        self._settle()
+        self._due_s = time.monotonic()
+        self.outage_moments.append((time.time(), outage.at_s))
+        if outage.unplugged:
+            self._unplugs[line] += 1 if outage.begins else -1
+            if self._unplugs[line]:
+                line.unplug()
+            else:
+                line.plug()

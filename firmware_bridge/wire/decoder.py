@@ -90,6 +90,11 @@ class WireDecoder:
         self._partial = b""
 
     def why_no_frames(self) -> str:
+        if self._collecting:
+            return (
+                f"The device has announced {len(self._descriptions)} of its {self._collecting[1]} channels so far, "
+                "and its frames wait for the rest. Firmware can shorten that wait by calling rw_announce."
+            )
         return self._problem or (
             "No intact binary packet has come. Check the baud rate and the wiring, and if the device sends text, "
             "choose a text format."

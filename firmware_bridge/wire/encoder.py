@@ -61,12 +61,13 @@ class WireEncoder:
 
 
 def _as_sent(field: Field, value: float) -> float:
-    scaled: float = value * 10**field.decimals
+    scaled = value * 10.0**field.decimals
     missing = field.type.missing
     if missing is None:
         return scaled if field.type == ValueType.F64 or abs(scaled) <= _F32_MAX else math.nan
     lowest, highest = (0, missing - 1) if missing > 0 else (missing + 1, -missing - 1)
-    return round(scaled) if lowest <= scaled <= highest else missing
+    number = int(scaled + math.copysign(0.5, scaled)) if math.isfinite(scaled) else missing
+    return number if lowest <= number <= highest else missing
 
 
 def encode_alarm_state(alarms: Mapping[str, bool | None], holds_ms: int = ALARM_HOLDS_MS) -> bytes:
