@@ -38,7 +38,7 @@ class Emulator:
         self._unplugs: Counter[Line] = Counter()
         self._line: Line | None = None
         self._batch = bytearray()
-        self._preamble = b""
+        self._preambles: dict[Line, bytes] = dict.fromkeys(devices, b"")
         self._due_s = self._free_s = 0.0
 
     def __enter__(self) -> Self:
@@ -62,12 +62,12 @@ class Emulator:
         with suppress(StoppedError):
             for line, item in heapq.merge(*labelled, key=lambda pair: pair[1].at_s):
                 if line is not self._line:
-                    self._settle()
+                    self._flush()
                     self._line = line
                 if wait_s := pacer.wait_before(item):
                     self._wait(wait_s)
                 if isinstance(item, Piece):
-                    self._queue(item)
+                    self._queue(line, item)
                 else:
                     self._begin_or_end(line, item)
             self._settle()
@@ -93,9 +93,9 @@ class Emulator:
         self._due_s = max(self._due_s + wait_s, time.monotonic() - _MOST_BEHIND_S)
         pause(self._stop, self._due_s - time.monotonic())
 
-    def _queue(self, piece: Piece) -> None:
-        if not self._batch:
-            self._preamble = piece.preamble or self._preamble
+    def _queue(self, line: Line, piece: Piece) -> None:
+        if piece.preamble and not (self._batch and self._preambles[line]):
+            self._preambles[line] = piece.preamble
         self._batch += piece.data
         self.frames_sent += piece.is_frame
         if len(self._batch) >= _BATCH_BYTES or self._pace.baud:
@@ -107,16 +107,15 @@ class Emulator:
         for start in range(0, len(data), size or 1):
             pause(self._stop, self._free_s - time.monotonic())
             part = data[start : start + size]
-            if self._line and self._line.send(part, self._preamble, self._stop):
+            if self._line and self._line.send(part, self._preambles[self._line], self._stop):
                 self._due_s = self._free_s = time.monotonic()
             self._free_s = max(self._free_s, time.monotonic() - 1 / _SLICES_A_SECOND) + self._pace.sending_s(len(part))
 
     def _settle(self) -> None:
-        """Let the reader take all of one line's bytes, so that they come before what happens next."""
+        """Let the readers take all that was sent, so that it comes before what happens next."""
         self._flush()
-        self._preamble = b""
-        if self._line:
-            self._line.drain(self._stop)
+        for line in self._streams:
+            line.drain(self._stop)
 
     def _begin_or_end(self, line: Line, outage: Outage) -> None:
         self._settle()

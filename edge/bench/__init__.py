@@ -1,0 +1,1 @@
+"""Scenarios that test the real daemon, and a bundle, without a vehicle."""
