@@ -28,9 +28,9 @@ _KNOWN_ROWS = 32
 
 # What onnxruntime takes to load and run a graph, with some room to spare. An estimate, unlike a measurement, picks the
 # same model every time; `export` then measures the bundle.
-_BASE_MIB = 1.5
-_TREE_BYTES_A_GRAPH_BYTE = 15
-_TABLE_BYTES_A_GRAPH_BYTE = 5
+_BASE_MIB = 1.6
+_TREE_BYTES_A_GRAPH_BYTE = 26
+_TABLE_BYTES_A_GRAPH_BYTE = 4
 
 
 def foe_graph(fitted: Fitted) -> onnx.ModelProto:
@@ -159,7 +159,7 @@ def _add_neighbours(builder: GraphBuilder, features: str, model: Any) -> str:
     known, labels = model._fit_X, model._y  # scikit-learn has no public names for these; the proof covers a change.
     body = GraphBuilder("nearest")
     row = body.input("row", np.float64, (known.shape[1],))
-    distance_less_constant = body.op("Add", body.op("MatMul", -2 * known, row), np.square(known).sum(axis=1))
+    distance_less_constant = body.op("Add", body.op("MatMul", row, -2 * known.T), np.square(known).sum(axis=1))
     _, nearest = body.op_with_outputs(2, "TopK", distance_less_constant, [model.n_neighbors], largest=0)
     body.output(nearest, np.int64, (model.n_neighbors,))
     neighbours = builder.op("Scan", features, body=body.graph(), num_scan_inputs=1)

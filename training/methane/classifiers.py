@@ -81,7 +81,13 @@ class Fitted:
 
 def _boosted(rounds: int, leaves: int) -> Size:
     """Growing the best leaf first, in large steps, gets the most from each node."""
-    growth = {"grow_policy": "lossguide", "max_depth": 0, "learning_rate": 0.5, "max_bin": 1024}
+    growth = {
+        "grow_policy": "lossguide",
+        "max_depth": 0,
+        "learning_rate": 0.7,
+        "min_child_weight": 0.1,
+        "max_bin": 1024,
+    }
     return Size(f"{rounds} rounds of up to {leaves} leaves", {"n_estimators": rounds, "max_leaves": leaves, **growth})
 
 
@@ -90,7 +96,9 @@ def _forest(trees: int, leaves: int) -> Size:
 
 
 def _by_rows(description: str) -> tuple[Size, ...]:
-    limited = [Size(f"{description}, from up to {rows:,} rows", max_rows=rows) for rows in (1000, 4000, 12_000, 32_000)]
+    limited = [
+        Size(f"{description}, from up to {rows:,} rows", max_rows=rows) for rows in (1000, 4000, 8000, 16_000, 32_000)
+    ]
     return (*limited, Size(description))
 
 
@@ -99,7 +107,7 @@ CLASSIFIERS = {
         "XGBoost",
         partial(XGBClassifier, n_jobs=1),
         (
-            *(_boosted(*shape) for shape in ((5, 8), (10, 16), (10, 48), (10, 128), (15, 128), (20, 128), (25, 160))),
+            *(_boosted(*shape) for shape in ((5, 8), (10, 16), (10, 48), (10, 96), (12, 128), (15, 128), (20, 128))),
             *(_boosted(*shape) for shape in ((30, 192), (50, 256))),
             Size("300 rounds of depth 12", {"n_estimators": 300, "max_depth": 12, "learning_rate": 0.1}),
         ),
@@ -108,7 +116,7 @@ CLASSIFIERS = {
         "random forest",
         RandomForestClassifier,
         (
-            *(_forest(*shape) for shape in ((5, 32), (5, 256), (7, 512), (9, 1024), (15, 2048), (30, 4096))),
+            *(_forest(*shape) for shape in ((5, 32), (5, 256), (6, 512), (5, 1024), (9, 1024), (15, 2048), (30, 4096))),
             Size("100 trees", {"n_estimators": 100}),
         ),
     ),

@@ -40,7 +40,7 @@ def plot_roc(report: Report, outcomes: Mapping[str, Outcome]) -> None:
                 level, area = FOE_LEVELS[index], auc(false_rate, true_rate)
                 axes.plot(false_rate, true_rate, color=LEVEL_COLOURS[level], label=f"{level}, AUC {area:.3f}")
             axes.set(title=title, xlabel="false positive rate", ylabel="true positive rate")
-            axes.legend(loc="lower right", frameon=False)
+            axes.legend(loc="lower right", edgecolor="none", framealpha=0.9)
 
 
 def plot_confusion(report: Report, outcomes: Mapping[str, Outcome]) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from sklearn.metrics import f1_score, roc_auc_score
-from sklearn.model_selection import GroupKFold
 
 from edge.monitors.methane.verdict import FOE_LEVELS
 from firmware_bridge.frames import Floats
@@ -96,7 +95,8 @@ def outcome_on(fitted: Fitted, survey: Survey, rows: Indices) -> Outcome:
 def outcome_on_unseen_periods(fit: Fit, survey: Survey) -> Outcome:
     """Deal whole days into folds, and predict each fold by a model, factors and all, that is fitted on the others."""
     probabilities = np.zeros((len(survey.labels), len(FOE_LEVELS)))
-    folds = GroupKFold(min(UNSEEN_FOLDS, len(np.unique(survey.periods))))
-    for training, test in folds.split(survey.values, groups=survey.periods):
-        probabilities[test] = fit(survey.values[training], survey.labels[training]).probabilities(survey.values[test])
+    folds = survey.periods % UNSEEN_FOLDS
+    for fold in np.unique(folds):
+        test = folds == fold
+        probabilities[test] = fit(survey.values[~test], survey.labels[~test]).probabilities(survey.values[test])
     return Outcome(survey.labels, probabilities, survey.periods)
