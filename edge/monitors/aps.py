@@ -6,6 +6,7 @@ from math import isnan, tanh
 from typing import Annotated, Literal, Self
 
 import msgspec
+import numpy as np
 
 from edge.monitors.base import Context, ModelSpec, Monitor, Name, Readings, RowEvents
 from edge.monitors.faults import FaultCleared, FaultRaised
@@ -14,7 +15,7 @@ from edge.runtime import GraphError
 from firmware_bridge.frames import Floats
 
 FLAG_GRAPH = "flag"
-"""From counters to two columns: the log-odds of a fault, and how many counters are missing."""
+"""From counters to the log-odds of a fault."""
 DRIVERS_GRAPH = "drivers"
 """From counters to those that raised the log-odds most, strongest first, padded with NO_DRIVER."""
 NO_DRIVER = -1
@@ -114,16 +115,17 @@ class ApsMonitor(Monitor):
         self._last_flag_s: float | None = None
 
     def score(self, readings: Readings) -> tuple[Sequence[Verdict], RowEvents]:
-        log_odds, missing = self._run_flag(readings.values)[0].T.tolist()
+        values = readings.values
+        log_odds = self._run_flag(values)[0].ravel().tolist()
         # The logistic function to six places, in a form that cannot overflow.
         probabilities = [round(5e5 + 5e5 * tanh(0.5 * margin)) / 1e6 for margin in log_odds]
         verdicts = list(map(ApsVerdict, repeat(False), probabilities))
-        if max(missing) > self._max_missing:
-            for row, count in enumerate(missing):
-                if count > self._max_missing:
-                    verdicts[row] = ApsVerdict(None, None, reason=f"{count:.0f} of {len(self._names)} counters missing")
+        if np.count_nonzero(gaps := np.isnan(values)) > self._max_missing:
+            missing = gaps.sum(axis=1)
+            for row in np.flatnonzero(missing > self._max_missing).tolist():
+                verdicts[row] = ApsVerdict(None, None, reason=f"{missing[row]} of {len(self._names)} counters missing")
         if max(probabilities) >= self._threshold:
-            self._raise_flags(readings.values, probabilities, verdicts)
+            self._raise_flags(values, probabilities, verdicts)
         elif self._open_id is None:
             return verdicts, []
         return verdicts, self._events(readings, verdicts)

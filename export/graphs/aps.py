@@ -34,9 +34,7 @@ def convert_aps(classifier: Classifier, table_values: Floats) -> dict[str, Prove
         return tree_inputs(counters, fill_missing=classifier.fills_missing)
 
     def flag(counters: Floats) -> list[Array]:
-        return [
-            np.column_stack([raw_margins(classifier.estimator, prepared(counters)), np.isnan(counters).sum(axis=1)])
-        ]
+        return [raw_margins(classifier.estimator, prepared(counters))]
 
     def drivers(counters: Floats) -> list[Array]:
         credit = contributions.of(prepared(counters))
@@ -44,7 +42,7 @@ def convert_aps(classifier: Classifier, table_values: Floats) -> dict[str, Prove
         return [np.where(np.take_along_axis(credit, strongest, axis=1) > 0, strongest, NO_DRIVER)]
 
     real = table_values[:: -(-len(table_values) // _REAL_ROWS), classifier.columns]
-    cases = [[case] for case in _cases(forest, tree_inputs(real, fill_missing=False))]
+    cases = [[case] for case in _cases(forest, real)]
     known = [_made_up_rows(forest, width)]
     return {
         FLAG_GRAPH: prove(
@@ -62,16 +60,16 @@ def _reading_missing_as_zero(forest: Forest) -> Forest:
 
 
 def _flag_graph(forest: Forest, width: int) -> onnx.ModelProto:
+    """One node, since on a single row each further node would add a tenth to the call."""
     builder = GraphBuilder(FLAG_GRAPH)
-    counters = builder.cast(builder.input("counters", np.float64, [ROWS, width]), np.float32)
-    missing = builder.op("ReduceSum", builder.cast(builder.op("IsNaN", counters), np.float32), [1])
-    builder.output(builder.op("Concat", add_forest(builder, counters, forest), missing, axis=1), np.float32, [ROWS, 2])
+    counters = builder.input("counters", np.float64, [ROWS, width])
+    builder.output(add_forest(builder, counters, forest, np.float64), np.float64, [ROWS, 1])
     return builder.model()
 
 
 def _drivers_graph(contributions: Contributions, width: int) -> onnx.ModelProto:
     builder = GraphBuilder(DRIVERS_GRAPH)
-    counters = builder.cast(builder.input("counters", np.float64, [ROWS, width]), np.float32)
+    counters = builder.input("counters", np.float64, [ROWS, width])
     count = min(_DRIVERS, width)
     credit, columns = builder.op_with_outputs(2, "TopK", contributions.add_to(builder, counters), [count])
     drivers = builder.op("Where", builder.op("Greater", credit, np.float32(0)), columns, NO_DRIVER)
@@ -79,8 +77,8 @@ def _drivers_graph(contributions: Contributions, width: int) -> onnx.ModelProto:
     return builder.model()
 
 
-def _cases(forest: Forest, real: Array) -> Iterator[Floats]:
-    for batch in real, *edge_cases(forest, real):
+def _cases(forest: Forest, real: Floats) -> Iterator[Floats]:
+    for batch in real, *edge_cases(forest, tree_inputs(real, fill_missing=False)):
         yield from np.split(batch.astype(np.float64), range(_ROWS_A_CASE, len(batch), _ROWS_A_CASE))
 
 

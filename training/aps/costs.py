@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtr
 from scipy.stats import norm, rankdata
 
 from edge.monitors.aps import Costs
@@ -13,8 +13,8 @@ from training.aps.examples import Flags
 from training.intervals import Estimate, bootstrap, share
 
 THRESHOLDS: Floats = expit(np.linspace(-10, 10, 401)).round(6)
-_SMOOTHING_LOG_ODDS = 0.75
-"""Unsmoothed, the cheapest threshold sits just under whichever rare fault happened to score low."""
+_SMOOTHING_LOG_ODDS = 0.8
+"""The sd of a Gaussian blur. Without one, the threshold sits just under whichever fault chanced to score low."""
 
 
 def mistake_costs(faulty: Flags, costs: Costs) -> Floats:
@@ -31,7 +31,7 @@ def cost_curve(faulty: Flags, probability: Floats, costs: Costs, *, smoothed: bo
     flagging_adds = np.where(faulty, -if_wrong, if_wrong)
     log_odds = logit(probability)
     added = [
-        flagging_adds @ (expit((log_odds - cut) / _SMOOTHING_LOG_ODDS) if smoothed else log_odds >= cut)
+        flagging_adds @ (ndtr((log_odds - cut) / _SMOOTHING_LOG_ODDS) if smoothed else log_odds >= cut)
         for cut in logit(THRESHOLDS)
     ]
     return np.asarray((if_wrong[faulty].sum() + np.array(added)) / len(faulty))

@@ -34,13 +34,13 @@ class Contributions:
         return total
 
     def add_to(self, builder: GraphBuilder, rows: str) -> str:
-        """Add the nodes that compute `of`, as float32."""
+        """Add the nodes that compute `of` for float64 rows, as float32."""
         outputs = np.eye(len(self._trees))
         leaf_finders = tuple(
             replace(tree, value=np.outer(table_rows, output))
             for tree, table_rows, output in zip(self._trees, self._table_rows, outputs, strict=True)
         )
-        leaves = add_forest(builder, rows, Forest(leaf_finders, np.zeros(len(outputs))))
+        leaves = add_forest(builder, rows, Forest(leaf_finders, np.zeros(len(outputs))), np.float64)
         by_tree = builder.op("Gather", self._table, builder.cast(leaves, np.int32))
         return builder.op("ReduceSum", builder.cast(by_tree, np.float32), [1], keepdims=0)
 

@@ -52,6 +52,12 @@ def float32_at_or_below(thresholds: ArrayLike) -> Floats32:
     return np.where(nearest > exact, float32_below(nearest), nearest)
 
 
+def last_float64_rounding_to(thresholds: Floats32) -> Floats:
+    """Thresholds that split float64 values as these split them once rounded, which saves a graph the rounding."""
+    halfway = (thresholds.astype(np.float64) + float32_above(thresholds)) / 2
+    return np.where(halfway.astype(np.float32) > thresholds, np.nextafter(halfway, -np.inf), halfway)
+
+
 def float32_below(values: Floats32) -> Floats32:
     with np.errstate(over="ignore"):
         return np.nextafter(values, np.float32(-np.inf))

@@ -7,10 +7,11 @@ float32, which sends a value on a threshold down the wrong branch.
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import DTypeLike
 from onnx import numpy_helper
 
 from export.graphs.builder import GraphBuilder
-from export.graphs.trees.forest import LEAF, Forest, Indices, Tree
+from export.graphs.trees.forest import LEAF, Forest, Indices, Tree, last_float64_rounding_to
 from firmware_bridge.frames import Floats
 
 _BRANCH_LEQ = 0
@@ -19,8 +20,8 @@ _Branch = tuple[int, int]
 """The index of a split or a leaf, and which of the two it is."""
 
 
-def add_forest(builder: GraphBuilder, rows: str, forest: Forest) -> str:
-    """Add the node that takes float32 rows to float32 margins, of shape (rows, outputs).
+def add_forest(builder: GraphBuilder, rows: str, forest: Forest, dtype: DTypeLike = np.float32) -> str:
+    """Add the node that takes rows to margins of shape (rows, outputs), both float32 or both float64.
 
     Margins are raw: the runtime's own sigmoid and softmax options have changed between its releases.
     """
@@ -35,6 +36,7 @@ def add_forest(builder: GraphBuilder, rows: str, forest: Forest) -> str:
         *tables.splits, strict=True
     )
     leaf_outputs, leaf_weights = zip(*tables.leaves, strict=True)
+    cuts = np.array(thresholds, np.float32)
     return builder.op(
         "TreeEnsemble",
         rows,
@@ -43,14 +45,14 @@ def add_forest(builder: GraphBuilder, rows: str, forest: Forest) -> str:
         tree_roots=tables.roots,
         nodes_modes=numpy_helper.from_array(np.full(len(columns), _BRANCH_LEQ, np.uint8)),
         nodes_featureids=columns,
-        nodes_splits=numpy_helper.from_array(np.array(thresholds, np.float32)),
+        nodes_splits=numpy_helper.from_array(cuts if dtype == np.float32 else last_float64_rounding_to(cuts)),
         nodes_missing_value_tracks_true=missing_goes_left,
         nodes_truenodeids=lefts,
         nodes_trueleafs=left_is_leaf,
         nodes_falsenodeids=rights,
         nodes_falseleafs=right_is_leaf,
         leaf_targetids=leaf_outputs,
-        leaf_weights=numpy_helper.from_array(np.array(leaf_weights, np.float32)),
+        leaf_weights=numpy_helper.from_array(np.array(leaf_weights, dtype)),
     )
 
 

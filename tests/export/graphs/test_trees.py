@@ -16,8 +16,8 @@ from export.graphs.trees.libraries import UnsupportedTreesError
 
 WIDTH = 5
 ESTIMATORS = {
-    "lightgbm": lambda **settings: lightgbm.LGBMClassifier(n_estimators=25, verbose=-1, **settings),
-    "xgboost": lambda **settings: xgboost.XGBClassifier(n_estimators=25, max_depth=4, **settings),
+    "lightgbm": lambda **settings: lightgbm.LGBMClassifier(n_estimators=25, n_jobs=1, verbose=-1, **settings),
+    "xgboost": lambda **settings: xgboost.XGBClassifier(n_estimators=25, n_jobs=1, max_depth=4, **settings),
     "random forest": lambda: RandomForestClassifier(8, min_samples_leaf=3, random_state=0),
     "decision tree": lambda: DecisionTreeClassifier(random_state=0),
 }
@@ -37,10 +37,10 @@ def table(shares=(0.5, 0.5), rows=1500, seed=0):
     return values.astype(np.float32), np.searchsorted(np.quantile(score, np.cumsum(shares)[:-1]), score)
 
 
-def graph_of(forest):
+def graph_of(forest, dtype=np.float32):
     builder = GraphBuilder("trees")
-    margins = add_forest(builder, builder.input("rows", np.float32, [ROWS, WIDTH]), forest)
-    builder.output(margins, np.float32, [ROWS, len(forest.intercept)])
+    margins = add_forest(builder, builder.input("rows", dtype, [ROWS, WIDTH]), forest, dtype)
+    builder.output(margins, dtype, [ROWS, len(forest.intercept)])
     return builder.model()
 
 
@@ -102,6 +102,18 @@ def test_nan_and_zero_in_each_column_are_routed_alike_though_training_had_no_nan
     estimator = ESTIMATORS[library]().fit(rows, labels)
     blanked = np.concatenate([np.where(np.arange(WIDTH) == column, np.float32(blank), rows) for column in range(WIDTH)])
     np.testing.assert_allclose(exported(estimator)(blanked), raw_margins(estimator, blanked), atol=1e-5)
+
+
+@every_library
+def test_float64_rows_take_the_branches_of_their_float32_roundings(library):
+    rows, labels = table()
+    estimator = ESTIMATORS[library]().fit(rows, labels)
+    forest = read_forest(estimator)
+    graph = Graph(graph_of(forest, np.float64).SerializeToString())
+    cases = np.concatenate(list(edge_cases(forest, rows))).clip(-1e38, 1e38)
+    halfway = (cases.astype(np.float64) + float32_above(cases)) / 2
+    for exact in np.nextafter(halfway, -np.inf), halfway, np.nextafter(halfway, np.inf):
+        np.testing.assert_allclose(graph.run(exact)[0], raw_margins(estimator, exact.astype(np.float32)), atol=1e-5)
 
 
 def test_zero_as_missing_is_refused_instead_of_converted_wrongly():
