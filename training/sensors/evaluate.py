@@ -26,7 +26,7 @@ def evaluate(model: LoadedModel, logs: Sequence[Path], options: LogOptions) -> R
     table = read_sensors(logs, options, spec.channels)
     healthy = run(model, table)
     healthy.fault[table.flagged] = np.nan
-    judged = table.rows(judged_rows(table, spec.period_s, spec.settle_s) & ~np.isnan(healthy.fault))
+    judged = table.rows(judged_rows(table, spec.period_s, spec.settling) & ~np.isnan(healthy.fault))
     if len(judged) < MIN_ROWS:
         raise RoadwatchError(
             f"Too few rows: {len(judged)} are settled, healthy and have most sensors, and at least {MIN_ROWS} are "

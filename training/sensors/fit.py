@@ -74,7 +74,7 @@ class Fitted:
             profiles=fit_profiles(training, healthy[history.moved_rows :], history.wander, with_rules=with_rules),
             precision=tuple(map(tuple, precision.tolist())),
             period_s=history.period_s,
-            settle_s=history.settle_s,
+            settling=history.settling,
         )
         return Calibrated(spec, scorer)
 

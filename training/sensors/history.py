@@ -1,15 +1,17 @@
 """From logs to the healthy rows that a model is fitted and calibrated on."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.monitors.sensors.pace import Pace
+from edge.monitors.sensors.pace import Pace, Settling
+from edge.replay import MAX_GAP_BETWEEN_FILES_S
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Floats
-from training.sensors.regulation import fit_settling_s, fit_wander
+from training.sensors.regulation import fit_settling, fit_wander
 from training.table import Table
 
 MIN_ROWS = 40
@@ -29,19 +31,26 @@ class History:
     moved_rows: int
     """How many of the first calibration rows came from the end of the training logs."""
     period_s: float | None
-    settle_s: float
+    settling: Settling
     wander: Floats
 
 
-def judged_rows(table: Table, period_s: float | None, settle_s: float) -> NDArray[np.bool_]:
+def breaks(table: Table) -> NDArray[np.bool_]:
+    """The rows at which `score` would start afresh: time steps back, or a log does not carry on from the last."""
+    steps_s = np.diff(table.time_s, prepend=np.nan)
+    return (steps_s < 0) | (
+        (np.diff(table.log_index, prepend=table.log_index[:1]) != 0) & ~(steps_s <= MAX_GAP_BETWEEN_FILES_S)
+    )
+
+
+def judged_rows(table: Table, period_s: float | None, settling: Settling) -> NDArray[np.bool_]:
     """The rows that a gateway would neither thin away nor spend settling."""
-    pace, last_s = Pace(period_s, settle_s), -np.inf
+    pace = Pace(period_s, settling)
     judged = []
-    for now_s in table.time_s.tolist():
-        if now_s < last_s:
-            pace = Pace(period_s, settle_s)
-        judged.append(pace.step(None if np.isnan(now_s) else now_s) == "judge")
-        last_s = now_s
+    for now_s, frame, broken in zip(table.time_s.tolist(), table.values, breaks(table).tolist(), strict=True):
+        if broken:
+            pace = Pace(period_s, settling)
+        judged.append(pace.is_due(None if math.isnan(now_s) else now_s, frame.tolist()) and not pace.settling)
     return np.array(judged, dtype=np.bool_)
 
 
@@ -51,27 +60,27 @@ def prepare(training: Table, calibration: Table | None) -> History:
     tables = [_in_time_order(table) for table in (training, calibration) if table is not None]
     period_s = _usual_period_s(tables[0].time_s)
     usable = [_usable_rows(table) for table in tables]
-    settle_s = 0.0
+    settling = Settling()
     if period_s:
         values, time_s = (np.concatenate([getattr(table, name) for table in tables]) for name in ("values", "time_s"))
-        settle_s = fit_settling_s(values, time_s, np.concatenate(usable), period_s)
+        settling = fit_settling(values, time_s, np.concatenate(usable), period_s)
     given, *others = (
-        table.rows(rows & judged_rows(table, period_s, settle_s)) for table, rows in zip(tables, usable, strict=True)
+        table.rows(rows & judged_rows(table, period_s, settling)) for table, rows in zip(tables, usable, strict=True)
     )
-    if settle_s:
-        log.info(f"Regulated channels take {settle_s:.0f} s to settle after power-on. Those rows are left out.")
+    if settling.seconds:
+        log.info(f"Regulated channels take {settling.seconds:.0f} s to settle after power-on. Those rows are left out.")
     _check_rows(len(given), MIN_ROWS, "training")
     wander = fit_wander(given.values)
-    if others and not (settle_s and len(others[0]) < _MIN_SETTLED_CALIBRATION_ROWS):
+    if others and not (settling.seconds and len(others[0]) < _MIN_SETTLED_CALIBRATION_ROWS):
         _check_rows(len(others[0]), round(CALIBRATION_SHARE * MIN_ROWS), "calibration")
-        return History(given, others[0], 0, period_s, settle_s, wander)
+        return History(given, others[0], 0, period_s, settling, wander)
 
     cut = len(given) - round(CALIBRATION_SHARE * len(given))
     tail = given.rows(slice(cut, None))
     if others:
         log.info(f"Only {len(others[0]):,} calibration rows are settled, so the last training rows join them.")
         tail = _joined(tail, others[0])
-    return History(given.rows(slice(cut)), tail, len(given) - cut, period_s, settle_s, wander)
+    return History(given.rows(slice(cut)), tail, len(given) - cut, period_s, settling, wander)
 
 
 def _check_columns(table: Table) -> None:

@@ -6,9 +6,8 @@ share of the reading, so no constant carries a unit.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import median_abs_deviation
 
-from edge.monitors.sensors.pace import power_off_gap_s
+from edge.monitors.sensors.pace import Settling, Warmth, gap_s
 from firmware_bridge.frames import Floats
 
 _REGULATED_SPREAD_SHARE = 1e-3
@@ -19,8 +18,8 @@ _LEAST_WANDER_SHARE = 3e-4
 _CONSTANT_WANDER_SHARE = 5e-3
 _FEW_LEVELS = 3
 _COLD_WANDERS = 5.0
-_SETTLED_WANDERS = 2.5
 _SETTLING_MARGIN = 1.25
+_LEAST_USABLE_SHARE = 0.7
 _ROWS_IN_A_MEDIAN = 15  # Enough that noise does not pass for a transient.
 
 
@@ -30,17 +29,14 @@ def _is_regulated(values: Floats, level: Floats, spread: Floats) -> NDArray[np.b
     return np.asarray(spread < np.where(slow, _SLOW_REGULATED_SPREAD_SHARE, _REGULATED_SPREAD_SHARE) * np.abs(level))
 
 
-def _regulated_wander(level: Floats, spread: Floats) -> Floats:
-    return np.maximum(_WANDER_SDS * spread, _LEAST_WANDER_SHARE * np.abs(level))
-
-
 def fit_wander(values: Floats) -> Floats:
     """For each column of settled, complete rows, the sd of the offset that it may take on its own. Usually 0."""
     level = np.median(values, axis=0)
     # By the outer percentiles, since a pedal that rests for half of the time is not regulated.
     low, high = np.percentile(values, [2.5, 97.5], axis=0)
     spread = (high - low) / 4
-    wander = _regulated_wander(level, spread) * _is_regulated(values, level, spread)
+    wander = np.maximum(_WANDER_SDS * spread, _LEAST_WANDER_SHARE * np.abs(level))
+    wander *= _is_regulated(values, level, spread)
     for column, readings in enumerate(values.T):
         levels = np.unique(readings)
         if len(levels) == 1:
@@ -50,30 +46,34 @@ def fit_wander(values: Floats) -> Floats:
     return wander
 
 
-def fit_settling_s(values: Floats, time_s: Floats, usable: NDArray[np.bool_], period_s: float) -> float:
-    """How long the regulated columns take to reach their level after a power-on, or 0 if they start there."""
+def fit_settling(values: Floats, time_s: Floats, usable: NDArray[np.bool_], period_s: float) -> Settling:
+    """How long the regulated columns take to reach their level after a power-on, if they do not start there."""
     steps_s = np.diff(time_s)
-    starts = np.flatnonzero((steps_s < 0) | (steps_s > power_off_gap_s(period_s))) + 1
-    runs = [run for run in np.split(np.arange(len(values)), starts) if usable[run].sum() >= 4 * _ROWS_IN_A_MEDIAN]
-    if not runs:
-        return 0.0
-    late = np.concatenate([run[len(run) // 2 :] for run in runs])
-    if not usable[late].any():
-        return 0.0
-    settled = values[late[usable[late]]]
-    level, spread = np.median(settled, axis=0), median_abs_deviation(settled, axis=0, scale="normal")
-    regulated = _is_regulated(settled, level, spread) & (spread > 0)
-    wander = _regulated_wander(level, spread)
+    starts = np.flatnonzero((steps_s < 0) | (steps_s > gap_s(period_s))) + 1
+    runs = np.split(np.arange(len(values)), starts)
+    # A warm-up during which the instrument complained is no guide to a normal one.
+    runs = [run for run in runs if usable[run].sum() >= max(4 * _ROWS_IN_A_MEDIAN, _LEAST_USABLE_SHARE * len(run))]
+    age_s = np.full(len(values), np.nan)
+    for run in runs:
+        age_s[run] = time_s[run] - time_s[run[0]]
+    age_s[~usable] = np.nan
+    if np.isnan(age_s).all():
+        return Settling()
+    settled = values[age_s >= np.nanmedian(age_s)]
+    level, band = np.median(settled, axis=0), _COLD_WANDERS * fit_wander(settled)
+    regulated = band > 0
     settled_after_s = []
     for run in runs:
         rows = run[usable[run]]
         chunks = rows[: len(rows) - len(rows) % _ROWS_IN_A_MEDIAN].reshape(-1, _ROWS_IN_A_MEDIAN)
-        offsets = np.abs(np.median(values[chunks], axis=1) - level)
-        cold = regulated & (offsets[0] > _COLD_WANDERS * wander) & (offsets[-1] < _COLD_WANDERS * wander)
-        if cold.any():
-            last_unsettled = np.flatnonzero((offsets > _SETTLED_WANDERS * wander)[:, cold].any(axis=1))[-1]
-            settled_after_s.append(time_s[chunks[last_unsettled, -1]] - time_s[run[0]])
+        cold = regulated & (np.abs(np.median(values[chunks], axis=1) - level) > band)
+        warming = cold[0] & ~cold[-1]
+        if warming.any():
+            last_cold = np.flatnonzero(cold[:, warming].any(axis=1))[-1]
+            settled_after_s.append(age_s[chunks[last_cold, -1]])
     if not settled_after_s:
-        return 0.0
-    longest_run_s = max(time_s[run[-1]] - time_s[run[0]] for run in runs)
-    return float(min(_SETTLING_MARGIN * np.median(settled_after_s), longest_run_s / 2))
+        return Settling()
+    return Settling(
+        float(min(_SETTLING_MARGIN * np.nanmedian(settled_after_s), np.nanmax(age_s) / 2)),
+        tuple(Warmth(int(column), float(level[column]), float(band[column])) for column in np.flatnonzero(regulated)),
+    )

@@ -10,7 +10,8 @@ from firmware_bridge.frames import Floats
 from training.sensors.kpca import Residuals
 
 ALARM_PERCENTILE = 99
-_SPREAD_PERCENTILE = 90
+_SPREAD_PERCENTILE = 97
+_Q_FLOOR_IN_MEDIANS = 3
 _SMALLEST_SPREAD = 1e-9
 
 
@@ -19,14 +20,15 @@ class ResidualScorer:
     """A model with its calibration: all that the graph computes."""
 
     model: Residuals
-    usual_q: float
+    q_floor: float
+    """Residuals are divided by the root of Q plus this, so that an unusual but healthy state raises none."""
     usual_residuals: Floats
     centres: Floats
     gains: Floats
 
     def outputs(self, values: Floats) -> Floats:
         q, residuals = self.model.residuals(values)
-        relative = (residuals - self.usual_residuals) / np.sqrt(q + self.usual_q)[:, None]
+        relative = (residuals - self.usual_residuals) / np.sqrt(q + self.q_floor)[:, None]
         return np.column_stack([(np.hstack([relative, relative**2]) - self.centres) * self.gains, q])
 
 
@@ -36,7 +38,11 @@ def calibrate_residuals(model: Residuals, values: Floats) -> tuple[ResidualScore
     q, residuals = model.residuals(values)
     recipe = ResidualRecipe((1.0,) * 2 * count, float(np.median(q)))
     scorer = ResidualScorer(
-        model, recipe.usual_q, np.median(residuals, axis=0), np.zeros(2 * count), np.ones(2 * count)
+        model,
+        _Q_FLOOR_IN_MEDIANS * recipe.usual_q,
+        np.median(residuals, axis=0),
+        np.zeros(2 * count),
+        np.ones(2 * count),
     )
     # The averages start at 0, so they are centred roughly before they are run, and exactly after.
     rough_centres = scorer.outputs(values)[:, :-1].mean(axis=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal, NamedTuple, cast
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.bundle.loaded import Bundle, LoadedModel
+from edge.monitors.sensors.pace import Settling
 from edge.monitors.sensors.records import SensorFaultRaised, SensorsVerdict
 from edge.monitors.sensors.spec import PaperRecipe, Profile, SensorsSpec
 from edge.pipeline import Pipeline
@@ -16,6 +18,7 @@ from edge.records import Event
 from firmware_bridge.faults.sensor import SensorFaultKind, distort
 from firmware_bridge.frames import Floats
 from training.intervals import Estimate, bootstrap
+from training.sensors.history import breaks
 from training.table import Table
 
 WINDOW_ROWS = 200
@@ -74,8 +77,11 @@ def verdicts_of(model: LoadedModel, table: Table) -> tuple[list[SensorsVerdict],
     pipeline, block = Pipeline(Bundle(None, (model,))), table.block()
     verdicts: list[SensorsVerdict] = []
     events: list[Event] = []
-    for start in range(0, len(table), _ROWS_AT_ONCE):
-        scored = pipeline.score("table", block[start : start + _ROWS_AT_ONCE])
+    fresh_starts = set(np.flatnonzero(breaks(table)).tolist())
+    for start, stop in pairwise(sorted({*range(0, len(table), _ROWS_AT_ONCE), *fresh_starts, len(table)})):
+        if start in fresh_starts:
+            events += pipeline.interrupt("table")
+        scored = pipeline.score("table", block[start:stop])
         verdicts += cast("list[SensorsVerdict]", scored.verdicts[model.spec.name])
         events += scored.events
     return verdicts, events
@@ -93,7 +99,7 @@ def run(model: LoadedModel, table: Table) -> Run:
 
 def already_settled(model: LoadedModel) -> LoadedModel:
     """For rows that were picked as settled, among which a gap is no power-on."""
-    return replace(model, spec=msgspec.structs.replace(cast("SensorsSpec", model.spec), settle_s=0.0))
+    return replace(model, spec=msgspec.structs.replace(cast("SensorsSpec", model.spec), settling=Settling()))
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,12 @@ class SensorsMonitor(Monitor):
         self.interrupt()
 
     def interrupt(self) -> list[Event]:
-        self._pace = Pace(self._spec.period_s, self._spec.settle_s)
-        self._restart_windows()
+        self._pace = Pace(self._spec.period_s, self._spec.settling)
+        self._decision = start_decision(self._spec)
+        self._stuck = StuckWatch([profile.stuck_frames for profile in self._spec.profiles])
+        self._faults.interrupt()
+        self._last_verdict: SensorsVerdict | None = None
+        self._last_flaws = _FLAWLESS
         return []
 
     def resume(self, previous: Self) -> None:
@@ -64,12 +68,15 @@ class SensorsMonitor(Monitor):
         verdicts: list[SensorsVerdict] = []
         events: RowEvents = []
         for frame, flaws, output, now_s in zip(frames, all_flaws, self._outputs(values), clock_s, strict=False):
-            step = pace.step(now_s)
-            if step == "skip" and flaws == self._last_flaws and self._last_verdict:
+            if not pace.is_due(now_s, frame) and flaws == self._last_flaws and self._last_verdict:
                 verdicts.append(self._last_verdict)
                 continue
             row = len(verdicts)
-            verdict = self._while_settling(flaws) if step == "settling" else self._judge(frame, flaws, output)
+            verdict = self._judge(frame, flaws, output)
+            if pace.settling:  # It is judged all the same, so that the averages are warm when the wait ends.
+                verdict = self._unknown("settling after power-on")
+            if flaws.missing:
+                verdict.missing = tuple(dict.fromkeys(self._sensor_of[channel] for channel in flaws.missing))
             verdict.slow = pace.slow
             if verdict.fault or (faults.active and verdict.fault is False):
                 events += zip(repeat(row), faults.observe(verdict, readings.time_s[row]))
@@ -78,13 +85,6 @@ class SensorsMonitor(Monitor):
             self._last_verdict, self._last_flaws = verdict, flaws
             verdicts.append(verdict)
         return verdicts, events
-
-    def _restart_windows(self) -> None:
-        self._decision = start_decision(self._spec)
-        self._stuck = StuckWatch([profile.stuck_frames for profile in self._spec.profiles])
-        self._faults.interrupt()
-        self._last_verdict: SensorsVerdict | None = None
-        self._last_flaws = _FLAWLESS
 
     def _outputs(self, values: Floats) -> list[list[float]]:
         if self._in_pieces and len(values) > PAPER_ROWS_PER_CALL:
@@ -105,19 +105,7 @@ class SensorsMonitor(Monitor):
             verdict = self._decision.judge(output, missing)
             if (stuck := self._stuck.update(frame, missing)) is not None:
                 verdict.fault, verdict.sensor, verdict.rule = True, self._sensor_of[stuck], "stuck"
-        if missing:
-            verdict.missing = self._names(missing)
-        return verdict
-
-    def _while_settling(self, flaws: Flaws) -> SensorsVerdict:
-        if self._last_verdict and self._last_verdict.fault is not None:
-            self._restart_windows()
-        verdict = self._unknown("settling after power-on")
-        verdict.missing = self._names(flaws.missing)
         return verdict
 
     def _unknown(self, reason: str) -> SensorsVerdict:
         return SensorsVerdict(None, None, None, self._spec.q_limit, reason=reason)
-
-    def _names(self, channels: tuple[int, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self._sensor_of[channel] for channel in channels))

@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 
 from edge.monitors.base import Context, ModelSpec, Monitor, Name
+from edge.monitors.sensors.pace import Settling
 
 GRAPH_NAME = "sensors"
 
@@ -57,7 +58,7 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
     """The inverse covariance of the standardised channels, from which a missing one is estimated."""
     period_s: Positive | None = None
     """The usual time between training rows, if they had times."""
-    settle_s: Annotated[float, msgspec.Meta(ge=0)] = 0.0
+    settling: Settling = Settling()
     persistence_frames: Frames = 30
     """How long a fault must last, or be gone, before an event says so."""
     lost_after_frames: Frames = 10
@@ -68,6 +69,8 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
             raise ValueError("a sensor model needs two or more channels, and a profile and precision row for each")
         if isinstance(self.recipe, ResidualRecipe) and len(self.recipe.residual_limits) != 2 * count:
             raise ValueError("a sensor model needs two residual limits for each channel")
+        if any(warmth.channel not in range(count) for warmth in self.settling.channels):
+            raise ValueError("a sensor model's settling names a channel that it lacks")
         if count not in (len(self.sensors), 2 * len(self.sensors)):
             raise ValueError("each variable of a sensor model needs one channel or two")
 
@@ -94,6 +97,6 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
             "recipe": recipe,
             "q_limit": f"{self.q_limit:.4g}",
             "period": f"{self.period_s:.4g} s" if self.period_s else "none: its logs had no times",
-            "settling": f"{self.settle_s:.0f} s after power-on" if self.settle_s else "none",
+            "settling": f"{self.settling.seconds:.0f} s after power-on" if self.settling.seconds else "none",
             "fault events": f"after {self.persistence_frames} frames",
         }
