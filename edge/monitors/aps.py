@@ -71,7 +71,7 @@ class ApsSpec(ModelSpec, frozen=True, kw_only=True, tag="aps"):
 class ApsVerdict(Verdict, gc=False):
     fault: bool | None
     probability: float | None
-    drivers: tuple[str, ...] | None = None
+    counters: tuple[str, ...] | None = None
     """On a raised flag, the counters that raised it most, strongest first."""
     reason: str | None = None
 
@@ -82,15 +82,15 @@ class ApsVerdict(Verdict, gc=False):
 
 class ApsFaultRaised(FaultRaised, kw_only=True):
     probability: float
-    drivers: tuple[str, ...]
+    counters: tuple[str, ...]
     readings: tuple[float | None, ...]
-    """What each of the drivers read. Being missing can itself point to a fault."""
+    """What each of those counters read. Being missing can itself point to a fault."""
 
     def describe(self) -> str:
         readings = ("missing" if reading is None else f"{reading:.10g}" for reading in self.readings)
-        drivers = ", ".join(f"{name} = {reading}" for name, reading in zip(self.drivers, readings, strict=True))
+        cause = ", ".join(f"{name} = {reading}" for name, reading in zip(self.counters, readings, strict=True))
         return f"air-pressure (APS) fault, probability {self.probability:.1%}" + (
-            f", from {drivers}" if drivers else ""
+            f", from {cause}" if cause else ""
         )
 
 
@@ -169,7 +169,7 @@ class ApsMonitor(Monitor):
         return events
 
     def _raised(self, event_id: str, verdict: ApsVerdict, values: Floats) -> ApsFaultRaised:
-        drivers = verdict.drivers or ()
-        read = [values.item(self._names.index(name)) for name in drivers]
+        counters = verdict.counters or ()
+        read = [values.item(self._names.index(name)) for name in counters]
         readings = tuple([None if isnan(reading) else reading for reading in read])
-        return ApsFaultRaised(id=event_id, probability=verdict.probability or 0.0, drivers=drivers, readings=readings)
+        return ApsFaultRaised(id=event_id, probability=verdict.probability or 0.0, counters=counters, readings=readings)

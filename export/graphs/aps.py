@@ -78,7 +78,8 @@ def _drivers_graph(contributions: Contributions, width: int) -> onnx.ModelProto:
 
 
 def _cases(forest: Forest, real: Floats) -> Iterator[Floats]:
-    for batch in real, *edge_cases(forest, tree_inputs(real, fill_missing=False)):
+    batches: list[Array] = [real, *edge_cases(forest, tree_inputs(real, fill_missing=False))]
+    for batch in batches:
         yield from np.split(batch.astype(np.float64), range(_ROWS_A_CASE, len(batch), _ROWS_A_CASE))
 
 

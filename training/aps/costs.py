@@ -19,9 +19,9 @@ _SMOOTHING_LOG_ODDS = 0.8
 
 def mistake_costs(faulty: Flags, costs: Costs) -> Floats:
     """What a wrong flag on each row costs, weighted as if faults were as common here as in the fleet."""
-    rate = faulty.mean()
+    rate = float(faulty.mean())
     if costs.fault_rate is None or rate in (0, 1):
-        return np.where(faulty, costs.miss, costs.check).astype(float)
+        return np.where(faulty, float(costs.miss), float(costs.check))
     return np.where(faulty, costs.miss * costs.fault_rate / rate, costs.check * (1 - costs.fault_rate) / (1 - rate))
 
 
@@ -92,4 +92,4 @@ class Outcome:
         return Estimate(area, max(area - margin, 0.0), min(area + margin, 1.0))
 
     def _row_costs(self, costs: Costs) -> Floats:
-        return mistake_costs(self.faulty, costs) * (self.flagged != self.faulty)
+        return np.where(self.flagged == self.faulty, 0, mistake_costs(self.faulty, costs))

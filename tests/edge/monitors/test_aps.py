@@ -44,8 +44,8 @@ def test_a_healthy_row_gives_only_the_flag_and_its_probability():
 def test_a_raised_flag_names_the_counters_that_drove_it():
     both, duty, refills = verdicts([LEAKING, [700, 200, *HEALTHY[2:]], [200, 700, *HEALTHY[2:]]])
     assert both["fault"] is True
-    assert set(both["drivers"][:2]) == {"duty", "refills"}
-    assert (duty["drivers"][0], refills["drivers"][0]) == ("duty", "refills")
+    assert set(both["counters"][:2]) == {"duty", "refills"}
+    assert (duty["counters"][0], refills["counters"][0]) == ("duty", "refills")
 
 
 def test_the_flag_is_raised_from_the_threshold_itself():
@@ -90,7 +90,7 @@ def test_a_flickering_flag_is_one_fault_with_one_id_and_its_readings():
     raised, cleared = pipeline().score("truck", block(rows)).events
     assert (raised.event, raised.seq, raised.monitor) == ("fault_raised", 1, "aps")
     assert (cleared.event, cleared.seq, cleared.id) == ("fault_cleared", 3 + CLEAR_AFTER_FRAMES, raised.id)
-    assert (raised.drivers[0], raised.readings[0]) == ("duty", 700)
+    assert (raised.counters[0], raised.readings[0]) == ("duty", 700)
     assert "duty = 700" in raised.describe()
 
 
