@@ -17,14 +17,17 @@ class _Gather:
         self._missing = value_type.missing
         self._strides = schema.packet_bytes, 1
         self._places = schema.packet_bytes - self._dtype.itemsize + 1
-        self._offsets = np.array([schema.offsets[column] for column in columns])
+        offsets = [schema.offsets[column] for column in columns]
+        run = range(offsets[0], offsets[-1] + 1, self._dtype.itemsize)
+        # Columns that stand side by side are sliced, which is several times faster than picking them.
+        self._offsets = slice(run.start, run.stop, run.step) if offsets == list(run) else np.array(offsets)
         decimals = [schema.fields[column].decimals for column in columns]
         self._divisors = np.array([float(10**count) for count in decimals]) if any(decimals) else None
 
     def read(self, packets: bytes, rows: int) -> Floats:
         # This view has a number starting at every byte, so that indexing by offset picks out unaligned fields.
         sent = np.ndarray((rows, self._places), self._dtype, packets, 0, self._strides)[:, self._offsets]
-        values = sent.astype(np.float64, order="C", copy=False)
+        values = sent.astype(np.float64, order="C")
         values[np.isinf(values) if self._missing is None else sent == self._missing] = np.nan
         if self._divisors is not None:
             values /= self._divisors
