@@ -23,6 +23,7 @@ from firmware_bridge.port import DEFAULT_BAUD, MAX_BAUD
 
 log = logging.getLogger(__name__)
 
+_SLOWEST = 0.0001
 _PATH = click.Path(path_type=Path)
 _FAULT_FORM = (
     f"Write KIND,KEY=VALUE,... with a kind from {', '.join(get_args(FaultKind))}, "
@@ -47,8 +48,8 @@ def _line_and_pace(
 ) -> tuple[Line, Pace]:
     if rate_hz is not None and speed is not None:
         raise click.UsageError("Give --rate or --speed, not both.")
-    if not math.isfinite((rate_hz or 0) + (speed or 0)):
-        raise click.UsageError("--rate and --speed take a number. To send at full speed, use --rate 0.")
+    if not _SLOWEST <= (rate_hz or speed or 1) < math.inf:
+        raise click.UsageError(f"--rate and --speed take a number from {_SLOWEST}. For full speed, use --rate 0.")
     if port and not link:
         return Adapter(port, baud or DEFAULT_BAUD), Pace(rate_hz, speed or 1.0)
     if link and not port:

@@ -20,6 +20,7 @@ from firmware_bridge.logs import Log
 MAX_FAULT_FRAMES = 200_000
 """A sensor fault's frames are read ahead, since its shape depends on their number."""
 
+_YEAR_1000_S, _YEAR_9000_S = -3.06e10, 2.2e11  # A garbled time beyond these is one that no format can write.
 _BOOT_BANNER = b"\xfe\x1c\xe0\r\nbootloader: reset by brown-out\r\n"
 
 
@@ -46,7 +47,8 @@ def rows_of(source: Log, timeline: Timeline, stream_format: Format | None, start
             timed = start_s is not None or layout.format == "nmea" or set(block.time_s) != {None}
             table = table or Table(stream_format or layout.format, layout.channels, timed)
             numbers = block.cells.numbers(tuple(range(len(layout.channels))))
-            for time_s, values in zip(block.time_s, numbers, strict=True):
+            for own_s, values in zip(block.time_s, numbers, strict=True):
+                time_s = own_s if own_s is not None and _YEAR_1000_S < own_s < _YEAR_9000_S else None
                 at_s = timeline.advance(time_s)
                 yield Row(table, at_s, time_s if start_s is None else start_s + at_s, values)
 

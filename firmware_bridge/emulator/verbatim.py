@@ -1,5 +1,6 @@
 """A log's own bytes, cut at its frames so that they can be paced and damaged one by one."""
 
+import functools
 import logging
 import re
 from collections.abc import Generator, Iterator
@@ -17,6 +18,7 @@ _LINE_END = re.compile(rb"\r?\n|\r|").match
 _PACKET_END = re.compile(rb"\0?").match
 
 log = logging.getLogger(__name__)
+_warn_once = functools.cache(log.warning)  # A loop comes to the same log again and again.
 
 
 class _Cursor:
@@ -73,7 +75,7 @@ def own_bytes(source: Log, timeline: Timeline, *, more_follows: bool) -> Iterato
             for raw, time_s in zip(block.raw, block.time_s, strict=True):
                 yield from cursor.through(raw, time_s, block.layout)
     except FormatError as error:
-        log.warning(f"Sending lines as they are, without their times. {error}")
+        _warn_once(f"Sending lines as they are, without their times. {error}")
         decoded = False
     unfinished = yield from cursor.rest(as_frames=not decoded)
     if more_follows:

@@ -62,6 +62,12 @@ def test_a_converted_log_has_the_same_channels_times_and_values(name, stream_for
     np.testing.assert_allclose(times_of(blocks), times_of(original), rtol=0, atol=1e-6)
 
 
+@pytest.mark.parametrize("stream_format", ["binary", "picarro"])
+def test_a_garbled_time_is_converted_as_no_time(tmp_path, stream_format):
+    (path := tmp_path / "log.csv").write_text("time,CH4\n1700000000,2\n17000000011700000,3\n1700000002,4\n")
+    np.testing.assert_array_equal(times_of(received(path, stream_format)[0]), [1700000000, np.nan, 1700000002])
+
+
 def test_positions_convert_to_nmea(table):
     blocks, _ = received(table, "nmea")
     np.testing.assert_allclose(values_of(blocks)[:, :2], values_of(Log(table))[:, 2:], rtol=0, atol=1e-7)
