@@ -32,7 +32,7 @@ def add_findings(report: Report, spec: SensorsSpec, healthy: Run, trials: Trials
     report.paragraph(
         f"Each fault was added to one sensor at a time, in {trials.counts.shape[2]} windows. Detection is the share of "
         "faulty frames that alarmed, so it counts the delay too. Isolation is the share of those that named the "
-        "sensor. Intervals are 95%, from resampling whole windows."
+        "sensor. Intervals are 95%, from resampling windows."
     )
     report.table(
         ["Fault", "Detection", "Isolation"],

@@ -69,10 +69,10 @@ def prepare(training: Table, calibration: Table | None) -> History:
     )
     if settling.seconds:
         log.info(f"Regulated channels take {settling.seconds:.0f} s to settle after power-on. Those rows are left out.")
-    _check_rows(len(given), MIN_ROWS, "training")
+    check_rows(len(given), MIN_ROWS, "training")
     wander = fit_wander(given.values)
     if others and not (settling.seconds and len(others[0]) < _MIN_SETTLED_CALIBRATION_ROWS):
-        _check_rows(len(others[0]), round(CALIBRATION_SHARE * MIN_ROWS), "calibration")
+        check_rows(len(others[0]), round(CALIBRATION_SHARE * MIN_ROWS), "calibration")
         return History(given, others[0], 0, period_s, settling, wander)
 
     cut = len(given) - round(CALIBRATION_SHARE * len(given))
@@ -98,11 +98,11 @@ def _check_columns(table: Table) -> None:
         raise RoadwatchError(f"The logs hold no numbers under {', '.join(empty)}. Check the names in --columns.")
 
 
-def _check_rows(rows: int, needed: int, purpose: str) -> None:
+def check_rows(rows: int, needed: int, purpose: str) -> None:
     if rows < needed:
         raise RoadwatchError(
-            f"Too few rows: the {purpose} logs hold {rows} healthy rows with every sensor present, and at least "
-            f"{needed} are needed. Give longer logs (some thousands of rows are best), or fewer --columns."
+            f"Too few rows: the {purpose} logs hold {rows} usable rows, and at least {needed} are needed. "
+            "A row counts if it is healthy and has every sensor. Give longer logs: thousands of rows are best."
         )
 
 

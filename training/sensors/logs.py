@@ -15,6 +15,7 @@ from firmware_bridge.channels import find_columns
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Channel, Layout
 from training.sensors.columns import choose_sensors
+from training.sensors.history import MIN_ROWS, check_rows
 from training.table import Table, read_table
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ def read_sensors(paths: Sequence[Path], options: LogOptions, channels: Sequence[
 
     if channels is None:
         table = read_table(paths, options)
+        check_rows(len(table), MIN_ROWS, "training")
         sensors = choose_sensors(table)
     else:
         if len(set(channels)) < len(channels):

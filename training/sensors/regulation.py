@@ -6,6 +6,7 @@ share of the reading, so no constant carries a unit.
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import norm
 
 from edge.monitors.sensors.pace import Settling, Warmth, gap_s
 from firmware_bridge.frames import Floats
@@ -23,20 +24,22 @@ _LEAST_USABLE_SHARE = 0.7
 _ROWS_IN_A_MEDIAN = 15  # Enough that noise does not pass for a transient.
 
 
-def _is_regulated(values: Floats, level: Floats, spread: Floats) -> NDArray[np.bool_]:
-    """A slow channel qualifies more easily: the logs hold few independent readings of it."""
-    slow = np.abs(np.diff(values, axis=0)).mean(axis=0) < _SLOW_STEP_SHARE_OF_SPREAD * spread
-    return np.asarray(spread < np.where(slow, _SLOW_REGULATED_SPREAD_SHARE, _REGULATED_SPREAD_SHARE) * np.abs(level))
+def _spread(values: Floats, tail_percent: float) -> Floats:
+    """The sd of a normal distribution that has these columns' outer percentiles."""
+    low, high = np.percentile(values, [tail_percent, 100 - tail_percent], axis=0)
+    return np.asarray((high - low) / (2 * norm.isf(tail_percent / 100)))
 
 
 def fit_wander(values: Floats) -> Floats:
     """For each column of settled, complete rows, the sd of the offset that it may take on its own. Usually 0."""
     level = np.median(values, axis=0)
-    # By the outer percentiles, since a pedal that rests for half of the time is not regulated.
-    low, high = np.percentile(values, [2.5, 97.5], axis=0)
-    spread = (high - low) / 4
-    wander = np.maximum(_WANDER_SDS * spread, _LEAST_WANDER_SHARE * np.abs(level))
-    wander *= _is_regulated(values, level, spread)
+    spread = _spread(values, 2.5)  # Not the quartiles: a pedal that rests for half of the time is not regulated.
+    # The logs hold few independent readings of a slow channel, so it qualifies more easily.
+    slow = np.abs(np.diff(values, axis=0)).mean(axis=0) < _SLOW_STEP_SHARE_OF_SPREAD * spread
+    regulated = spread < np.where(slow, _SLOW_REGULATED_SPREAD_SHARE, _REGULATED_SPREAD_SHARE) * np.abs(level)
+    # A fast one is shaken in rare bursts, as a cavity's pressure is on a rough road.
+    usual = np.where(slow, spread, np.maximum(spread, _spread(values, 0.1)))
+    wander: Floats = regulated * np.maximum(_WANDER_SDS * usual, _LEAST_WANDER_SHARE * np.abs(level))
     for column, readings in enumerate(values.T):
         levels = np.unique(readings)
         if len(levels) == 1:
@@ -71,9 +74,8 @@ def fit_settling(values: Floats, time_s: Floats, usable: NDArray[np.bool_], peri
         if warming.any():
             last_cold = np.flatnonzero(cold[:, warming].any(axis=1))[-1]
             settled_after_s.append(age_s[chunks[last_cold, -1]])
-    if not settled_after_s:
+    seconds = _SETTLING_MARGIN * float(np.median(settled_after_s or [0]))
+    if not 0 < seconds <= np.nanmax(age_s) / 2:  # What takes most of the longest log is a drift, for all it shows.
         return Settling()
-    return Settling(
-        float(min(_SETTLING_MARGIN * np.nanmedian(settled_after_s), np.nanmax(age_s) / 2)),
-        tuple(Warmth(int(column), float(level[column]), float(band[column])) for column in np.flatnonzero(regulated)),
-    )
+    columns = np.flatnonzero(regulated).tolist()
+    return Settling(seconds, tuple(Warmth(column, float(level[column]), float(band[column])) for column in columns))

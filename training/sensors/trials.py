@@ -23,6 +23,7 @@ from training.table import Table
 
 WINDOW_ROWS = 200
 _PAPER_MEMORY_ROWS = 20  # It has no moving averages to warm up, only a vote to end.
+_FEW_WINDOWS = 4
 _STRETCHES = 30
 _ROWS_AT_ONCE = 8192
 
@@ -110,10 +111,15 @@ class Trials:
     """By fault, sensor and window: frames that named the sensor, frames alarmed, and frames with a verdict."""
 
     def detection(self, fault: Fault) -> Estimate:
-        return ratio(self.counts[self.faults.index(fault)].sum(axis=0)[:, 1:])
+        return ratio(self._units(fault)[:, 1:])
 
     def isolation(self, fault: Fault) -> Estimate:
-        return ratio(self.counts[self.faults.index(fault)].sum(axis=0)[:, :2])
+        return ratio(self._units(fault)[:, :2])
+
+    def _units(self, fault: Fault) -> Floats:
+        """Whole windows are the independent units. Where they are too few to resample, each sensor's is one."""
+        counts = self.counts[self.faults.index(fault)]
+        return np.asarray(counts.sum(axis=0) if counts.shape[1] >= _FEW_WINDOWS else counts.reshape(-1, 3))
 
     def detection_by_sensor(self) -> Floats:
         """A row a sensor, and a column a fault."""
