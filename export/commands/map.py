@@ -1,6 +1,7 @@
 """`roadwatch map`."""
 
 import logging
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -9,9 +10,9 @@ import click
 from edge.bundle.loaded import NO_BUNDLE, load_bundle
 from edge.commands.options import PATH, bundle_option, log_options
 from edge.replay import LogOptions
-from export.survey_map.leaks import find_leaks
+from export.survey_map.leaks import Leak, find_leaks
 from export.survey_map.page import survey_page
-from export.survey_map.survey import gather
+from export.survey_map.survey import Survey, gather
 from export.survey_map.tables import leaks_csv, survey_geojson
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import atomic_write, check_not_an_input
@@ -37,6 +38,7 @@ def survey_map(paths: tuple[Path, ...], output: Path, bundle: Path | None, stree
       roadwatch map surveys/ --inlet-delay 4 -o survey.html
     """
     page = partial(survey_page, streets=streets)
+    writers: dict[str, Callable[[Survey, Sequence[Leak]], bytes]]
     writers = {".html": page, ".htm": page, ".geojson": survey_geojson, ".json": survey_geojson, ".csv": leaks_csv}
     if output.suffix.lower() not in writers:
         raise RoadwatchError(f"Cannot tell what to write as {output.name}. End its name in .html, .geojson or .csv.")

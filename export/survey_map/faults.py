@@ -29,7 +29,7 @@ def faults_of(events: Iterable[Mapping[str, Any]], vehicle: str | None) -> list[
     still_open: dict[tuple[str, str, str], Fault] = {}
     for event in events:
         name, source = str(event.get("event")), str(event.get("source") or "")
-        time_s = plausible_time(event.get("time") or event.get("gateway_time"))
+        time_s = plausible_time(event.get("time"))
         opener = _ENDS.get(name, name)
         # A source's loss and return are told apart by the source alone. All other pairs share an id.
         key = (opener, source, "") if opener == "source_lost" else (opener, "", str(event.get("id")))

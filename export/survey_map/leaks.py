@@ -103,7 +103,7 @@ def _in_space_m(lat: ArrayLike, lon: ArrayLike) -> Floats:
     """Points on the globe, where straight distances hold at any latitude and across the date line."""
     north, east = np.radians(lat), np.radians(lon)
     directions = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
-    return math.degrees(METRES_PER_DEGREE) * directions
+    return np.asarray(math.degrees(METRES_PER_DEGREE) * directions)
 
 
 def _centres_m(sightings: Sequence[Sighting]) -> Floats:

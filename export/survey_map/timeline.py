@@ -64,7 +64,9 @@ class _TimeAxis:
 
 def timeline_figure(survey: Survey) -> go.Figure | None:
     """None if there is nothing to draw."""
-    lanes = _fault_lanes(survey)
+    has_frames = any(map(len, survey.traces))
+    has_times = any(np.isfinite(trace.time_s).any() for trace in survey.traces)
+    lanes = _fault_lanes(survey) if has_times or not has_frames else []  # They cannot be set beside frame numbers.
     times_s = [*(trace.time_s for trace in survey.traces), *(np.ravel(lane.spans) for lane in lanes)]
     axis = _TimeAxis(np.concatenate([[], *times_s]))
     traces = [trace for trace in survey.traces if np.isfinite(axis.moments(trace)).any()]
@@ -173,7 +175,7 @@ def _mark_lanes(traces: Sequence[Trace], axis: _TimeAxis, bucket_rows: int) -> l
     spans: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
     for trace in traces:
         moments = axis.moments(trace)
-        flags = {mark: trace.marked(mark) for mark in MARKS}
+        flags = {str(mark): trace.marked(mark) for mark in MARKS}
         for name, flagged in {"level unknown": trace.level == _UNKNOWN, **flags}.items():
             if len(rows := np.flatnonzero(flagged & np.isfinite(moments))):
                 parted = (np.diff(rows) > bucket_rows) | (np.diff(trace.drive[rows]) > 0)

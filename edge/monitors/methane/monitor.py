@@ -37,6 +37,11 @@ class MethaneMonitor(Monitor):
         self._has_own_position = context.column_of(LATITUDE) is not None and not context.facts.position_from
         self._restart(rule)
 
+    def _restart(self, rule: LevelRule) -> None:
+        self._levels = LevelTracker(rule)
+        self._locator = Locator(self._context.facts.inlet_delay_s, self._has_own_position)
+        self._plumes = PlumeTracker(self._context.new_id)
+
     def score(self, readings: Readings) -> tuple[Sequence[MethaneVerdict], RowEvents]:
         columns = readings.values.take(self._slots, axis=1).T.tolist()
         verdicts = self._levels.judge(columns[0], readings.clock_s)
@@ -57,11 +62,6 @@ class MethaneMonitor(Monitor):
     def resume(self, previous: Self) -> None:
         previous._levels.rule = self._levels.rule
         self._levels, self._locator, self._plumes = previous._levels, previous._locator, previous._plumes
-
-    def _restart(self, rule: LevelRule) -> None:
-        self._levels = LevelTracker(rule)
-        self._locator = Locator(self._context.facts.inlet_delay_s, self._has_own_position)
-        self._plumes = PlumeTracker(self._context.new_id)
 
 
 def _classify(graph: Graph, inputs: Floats, verdicts: Sequence[MethaneVerdict]) -> None:

@@ -61,7 +61,8 @@ class Plume(PlumeStarted, kw_only=True):
 
 def close_abandoned(started: Mapping[str, Any]) -> Event:
     """The `plume` for one that a power cut left open, from the last `plume_started` that was stored for it."""
-    known = msgspec.structs.asdict(msgspec.convert(started, PlumeStarted)) | {"event": "plume"}
+    known = msgspec.structs.asdict(msgspec.convert(started, PlumeStarted))
+    del known["event"]
     return Plume(**known, end=known["time"], note="no size: the gateway stopped before the plume ended")
 
 
