@@ -65,7 +65,7 @@ class Fitted:
         training = np.vstack([history.training.values, healthy[: history.moved_rows]])
         with_rules = isinstance(recipe, ResidualRecipe)
         correlation = np.corrcoef(_training_values(history, self.seed).T)
-        precision = np.linalg.inv(correlation + _FILL_RIDGE * np.eye(len(correlation)))
+        precision = np.linalg.inv(np.asarray(correlation + _FILL_RIDGE * np.eye(len(history.wander)), np.float64))
         spec = SensorsSpec(
             name=name,
             channels=history.training.channels,

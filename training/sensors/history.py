@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,9 +38,8 @@ class History:
 def breaks(table: Table) -> NDArray[np.bool_]:
     """The rows at which `score` would start afresh: time steps back, or a log does not carry on from the last."""
     steps_s = np.diff(table.time_s, prepend=np.nan)
-    return (steps_s < 0) | (
-        (np.diff(table.log_index, prepend=table.log_index[:1]) != 0) & ~(steps_s <= MAX_GAP_BETWEEN_FILES_S)
-    )
+    new_log = np.diff(table.log_index, prepend=table.log_index[:1]) != 0
+    return np.asarray((steps_s < 0) | (new_log & ~(steps_s <= MAX_GAP_BETWEEN_FILES_S)))
 
 
 def judged_rows(table: Table, period_s: float | None, settling: Settling) -> NDArray[np.bool_]:
@@ -125,5 +124,5 @@ def _usable_rows(table: Table) -> NDArray[np.bool_]:
 
 
 def _joined(first: Table, second: Table) -> Table:
-    names = ("values", "time_s", "log_index", "flagged", "labels")
-    return replace(first, **{name: np.concatenate([getattr(first, name), getattr(second, name)]) for name in names})
+    per_row = (np.concatenate([getattr(first, field.name), getattr(second, field.name)]) for field in fields(Table)[1:])
+    return Table(first.channels, *per_row)

@@ -39,7 +39,7 @@ def fit_wander(values: Floats) -> Floats:
     regulated = spread < np.where(slow, _SLOW_REGULATED_SPREAD_SHARE, _REGULATED_SPREAD_SHARE) * np.abs(level)
     # A fast one is shaken in rare bursts, as a cavity's pressure is on a rough road.
     usual = np.where(slow, spread, np.maximum(spread, _spread(values, 0.1)))
-    wander: Floats = regulated * np.maximum(_WANDER_SDS * usual, _LEAST_WANDER_SHARE * np.abs(level))
+    wander = np.where(regulated, np.maximum(_WANDER_SDS * usual, _LEAST_WANDER_SHARE * np.abs(level)), 0.0)
     for column, readings in enumerate(values.T):
         levels = np.unique(readings)
         if len(levels) == 1:

@@ -1,7 +1,6 @@
 """The sensor monitor: one graph call a block, then the rules that remember earlier frames."""
 
 from itertools import repeat
-from operator import le
 from typing import Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from edge.monitors.sensors.decisions import start_decision
 from edge.monitors.sensors.episodes import Absences, Faults
 from edge.monitors.sensors.pace import Pace
 from edge.monitors.sensors.records import SensorsVerdict
-from edge.monitors.sensors.repair import Flaws, Repairer
+from edge.monitors.sensors.repair import FLAWLESS, Flaws, Repairer
 from edge.monitors.sensors.spec import GRAPH_NAME, PaperRecipe, SensorsSpec
 from edge.monitors.sensors.stuck import StuckWatch
 from edge.records import Event
@@ -19,8 +18,6 @@ from firmware_bridge.frames import Floats
 
 PAPER_ROWS_PER_CALL = 8
 """The paper's graph holds a kernel row for every partial model, so a whole block would take many MiB."""
-
-_FLAWLESS = Flaws()
 
 
 class SensorsMonitor(Monitor):
@@ -30,8 +27,6 @@ class SensorsMonitor(Monitor):
         self._graph = context.graphs[GRAPH_NAME]
         self._in_pieces = isinstance(spec.recipe, PaperRecipe)
         self._sensor_of = [sensor for sensor in spec.sensors for _ in range(len(spec.channels) // len(spec.sensors))]
-        self._lowest = [profile.lowest for profile in spec.profiles]
-        self._highest = [profile.highest for profile in spec.profiles]
         self._repairer = Repairer(spec)
         self._faults = Faults(spec.persistence_frames, context.new_id)
         self._absences = Absences(spec.lost_after_frames, context.new_id)
@@ -43,7 +38,7 @@ class SensorsMonitor(Monitor):
         self._stuck = StuckWatch([profile.stuck_frames for profile in self._spec.profiles])
         self._faults.interrupt()
         self._last_verdict: SensorsVerdict | None = None
-        self._last_flaws = _FLAWLESS
+        self._last_flaws = FLAWLESS
         return []
 
     def resume(self, previous: Self) -> None:
@@ -55,14 +50,9 @@ class SensorsMonitor(Monitor):
             self._last_verdict, self._last_flaws = previous._last_verdict, previous._last_flaws
 
     def score(self, readings: Readings) -> tuple[list[SensorsVerdict], RowEvents]:
-        values, lowest, highest = readings.values, self._lowest, self._highest
+        values = readings.values
         frames = values.tolist()
-        all_flaws = [
-            _FLAWLESS  # NaN fails these comparisons too.
-            if all(map(le, lowest, frame)) and all(map(le, frame, highest))
-            else self._repairer.repair(values[row])
-            for row, frame in enumerate(frames)
-        ]
+        all_flaws = self._repairer.repair(values, frames)
         clock_s = readings.clock_s if readings.paced else repeat(None)
         pace, faults, absences = self._pace, self._faults, self._absences
         verdicts: list[SensorsVerdict] = []

@@ -1,6 +1,9 @@
-"""Making a frame with missing or wild values fit for the graph."""
+"""Making frames with missing or wild values fit for the graph."""
 
 import functools
+from collections.abc import Iterable
+from itertools import repeat
+from operator import le
 from typing import NamedTuple
 
 import numpy as np
@@ -18,16 +21,39 @@ class Flaws(NamedTuple):
     """The channel that is furthest outside its range."""
 
 
+FLAWLESS = Flaws()
+_ALL_FLAWLESS = repeat(FLAWLESS)
+
+
 class Repairer:
     def __init__(self, spec: SensorsSpec) -> None:
         self._mean, self._sd, self._span, self._lowest, self._highest = np.array(
             [(profile.mean, profile.sd, profile.span, profile.lowest, profile.highest) for profile in spec.profiles]
         ).T
-        self._precision = np.array(spec.precision)
-        self._regression = functools.lru_cache(_CACHED_PATTERNS)(functools.partial(_regression, self._precision))
+        self._range = self._lowest.tolist(), self._highest.tolist()
+        self._regression = functools.lru_cache(_CACHED_PATTERNS)(
+            functools.partial(_regression, np.array(spec.precision))
+        )
 
-    def repair(self, values: Floats) -> Flaws:
-        """Fill one frame in place. The plain mean would not do: it disagrees with the other sensors, like a fault."""
+    def repair(self, values: Floats, frames: list[list[float]]) -> Iterable[Flaws]:
+        """Mend a block in place, and say what was wrong with each frame. `frames` holds the same values."""
+        if len(frames) == 1:
+            least = most = frames[0]
+        else:
+            least, most = values.min(axis=0).tolist(), values.max(axis=0).tolist()
+        if self._in_range(least, most):
+            return _ALL_FLAWLESS
+        return [
+            FLAWLESS if self._in_range(frame, frame) else self._mend(values[row]) for row, frame in enumerate(frames)
+        ]
+
+    def _in_range(self, least: list[float], most: list[float]) -> bool:
+        """NaN is not."""
+        lowest, highest = self._range
+        return all(map(le, lowest, least)) and all(map(le, most, highest))
+
+    def _mend(self, values: Floats) -> Flaws:
+        """Fill with conditional means. The plain mean would not do: it disagrees with the other sensors, like a fault."""
         np.clip(values, self._mean - _MAX_SDS * self._sd, self._mean + _MAX_SDS * self._sd, out=values)
         absent = np.isnan(values)
         excess = np.where(absent, 0, np.maximum(self._lowest - values, values - self._highest) / self._span)
