@@ -19,7 +19,7 @@ _MAX_ROUTE_POINTS = 60_000
 _ROUTE_WIDTHS: dict[Level, float] = {"low": 1.6, "unknown": 3.5, "medium": 5, "high": 6}
 """In the order of drawing, so that no quiet pass covers an elevated one."""
 _PLUME_LEVELS: tuple[Level, ...] = ("medium", "high")
-_NUMBERED_LEAKS = 30
+_NUMBERED_LEAKS = 10
 _HEIGHT_PX = 640
 _STREET_TILE_PX = 512
 
@@ -44,7 +44,7 @@ def plume_label(sighting: Sighting) -> str:
 
 def plan_figure(survey: Survey, leaks: Sequence[LeakRow], streets: bool) -> go.Figure | None:
     """None if nothing has a position. Without streets it is plain SVG, which needs neither a network nor WebGL."""
-    layers = [layer for layer in (*_route(survey), *_plumes(survey), _verified(leaks)) if len(layer["x"])]
+    layers = [layer for layer in (*_route(survey), _verified(leaks), *_plumes(survey)) if len(layer["x"])]
     if not layers:
         return None
     lon, lat = (np.concatenate([layer[axis] for layer in layers]) for axis in "xy")
@@ -92,7 +92,7 @@ def _plumes(survey: Survey) -> list[dict[str, Any]]:
     for level in _PLUME_LEVELS:
         sightings = [sighting for sighting in survey.sightings if sighting.plume.level == level and sighting.position]
         lat, lon = np.array([sighting.position for sighting in sightings]).reshape(-1, 2).T
-        sizes_px = [min(6 + 7 * math.sqrt(sighting.plume.enhancement_ppm), 26) for sighting in sightings]
+        sizes_px = [min(6 + 5 * math.sqrt(sighting.plume.enhancement_ppm), 16) for sighting in sightings]
         marker = {
             "color": LEVEL_COLOURS[level],
             "size": sizes_px,
@@ -111,7 +111,7 @@ def _verified(leaks: Sequence[LeakRow]) -> dict[str, Any]:
         "x": np.array([leak.lon for leak in verified]),
         "y": np.array([leak.lat for leak in verified]),
         "mode": "markers+text",
-        "marker": {"color": "rgba(28, 37, 48, 0.15)", "size": 28, "line": {"color": INK, "width": 2}},
+        "marker": {"color": "rgba(28, 37, 48, 0.2)", "size": 19, "line": {"color": INK, "width": 1.5}},
         "text": [str(leak.rank) if leak.rank <= _NUMBERED_LEAKS else "" for leak in verified],
         "textposition": "top center",
         "textfont": {"color": INK, "size": 14, "weight": 700},

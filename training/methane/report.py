@@ -83,9 +83,13 @@ def _add_clean_air(report: Report, survey: Survey, rule: LevelRule) -> None:
 def _add_classifier_verdict(report: Report, survey: Survey, deployed: Deployed) -> None:
     at_random, unseen = deployed.on_random_split.accuracy, deployed.on_unseen_periods
     paper = deployed.paper_size_on_random_split.accuracy
-    why = "the largest size that fits the memory budget" if deployed.limited_by_memory else "chosen for its small size"
+    why = (
+        "largest size that fits the memory budget"
+        if deployed.limited_by_memory
+        else "smallest within a point of the best"
+    )
     report.verdict += [
-        f"`foe_level` comes from {deployed.description} (about {deployed.memory_mib:.1f} MiB), {why}.",
+        f"`foe_level` comes from {deployed.description} (about {deployed.memory_mib:.1f} MiB), the {why}.",
         f"On the paper's random split it is right on {at_random:.1%} of rows. A model of the paper's size scores "
         f"{paper.value:.1%}, so the accuracy given up is {100 * max(paper.value - at_random.value, 0):.1f} points.",
         f"On unseen {survey.period_name} it is right on {unseen.accuracy:.1%}; always giving the commonest class "

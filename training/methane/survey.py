@@ -63,7 +63,7 @@ def read_survey(logs: Sequence[Path], options: LogOptions, seed: int) -> Survey:
     """Take the paper's columns, or the logs' own if they have too few of those. Raises RoadwatchError and OSError."""
     table = _with_usable_columns(read_methane(logs, options, (CH4, *PAPER_ENVIRONMENT)))
     if len(table.channels) <= _MIN_PAPER_COLUMNS:
-        own = [channel for channel in read_methane(logs, options, None).channels if not _is_methane(channel)]
+        own = _own_environment(read_methane(logs, options, None))
         table = _with_usable_columns(read_methane(logs, options, (CH4, *own)))
     complete = table.rows(_has_plausible_ch4(table) & np.isfinite(table.values).all(axis=1))
     class_cuts_ppm = fit_class_cuts(complete.values[:, 0], seed)
@@ -102,9 +102,14 @@ def _has_plausible_ch4(table: Table) -> NDArray[np.bool_]:
     return table.values[:, 0] >= LevelRule().min_plausible_ppm
 
 
-def _is_methane(channel: Channel) -> bool:
-    """Another methane column, such as the dry reading, is no part of the environment."""
-    return any(word in name_key(channel.name) for word in ("ch4", "methane"))
+def _own_environment(table: Table) -> list[Channel]:
+    """All columns but methane's, such as the dry reading, and counters, which only tell the time."""
+    counts_up = ((np.diff(table.values, axis=0) > 0) | (np.diff(table.log_index) > 0)[:, None]).all(axis=0)
+    return [
+        channel
+        for channel, is_counter in zip(table.channels, counts_up, strict=True)
+        if not is_counter and not any(word in name_key(channel.name) for word in ("ch4", "methane"))
+    ]
 
 
 def _with_usable_columns(table: Table) -> Table:

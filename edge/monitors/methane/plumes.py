@@ -117,6 +117,8 @@ class _OpenPlume:
         if self._speed is not None and self._speed < PARKED_BELOW_M_PER_S:
             return plume
         plume.note = "one pass can be off by a factor of ten"
+        if self._speed is None:
+            plume.note = f"only if the vehicle was moving, which is not known; {plume.note}"
         plume.emission_l_per_min = emission.emission_from_peak_l_per_min(plume.enhancement_ppm)
         plume.size = emission.size_class(plume.emission_l_per_min)
         if self._area_ppm_m:

@@ -69,10 +69,10 @@ def test_cleaning_drops_constant_and_mostly_empty_columns_and_then_incomplete_ro
     assert not {"DasTemp", "WIND_N"} & set(names(survey))
 
 
-def test_without_the_papers_columns_the_logs_own_serve_but_no_other_methane_reading(read):
+def test_without_the_papers_columns_the_logs_own_serve_but_no_counter_or_other_methane_reading(read):
     drive = survey_days()
     own = {"time": drive["time"], "CH4": drive["CH4"], "CH4_dry": drive["CH4"] * 1.01, "GasP": drive["DasTemp"]}
-    assert names(read(own)) == ["CH4", "GasP"]
+    assert names(read(own | {"NDX": np.arange(600)})) == ["CH4", "GasP"]
 
 
 @pytest.mark.parametrize(

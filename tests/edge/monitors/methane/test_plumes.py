@@ -66,6 +66,13 @@ def test_a_parked_vehicle_gets_no_size(reports_speed):
     assert (plume.emission_l_per_min, plume.area_emission_l_per_min, plume.note) == (None, None, "no size: parked")
 
 
+def test_with_neither_speed_nor_position_the_size_says_what_it_assumes():
+    drive = northward(peaks={50: 3})
+    [plume] = plumes_of({"time": drive["time"], "CH4": drive["CH4"]})
+    assert (plume.size, plume.area_emission_l_per_min, plume.marks) == ("small", None, ())
+    assert "only if the vehicle was moving" in plume.note
+
+
 def test_a_speed_stuck_at_zero_is_marked_and_replaced_by_the_track():
     [plume] = plumes_of(northward(peaks={50: 3}) | {"speed": np.zeros(100)})
     assert (plume.marks, plume.area_ppm_m) == (("bad_speed",), pytest.approx(10))
