@@ -112,8 +112,8 @@ def _story(event: dict[str, Any]) -> str | None:
             return f"METHANE PLUME: level {level}"
         case {"event": "plume", "max_ch4_ppm": peak_ppm, "lat": float(lat), "lon": float(lon)}:
             return f"The plume is behind us. It peaked at {peak_ppm:.1f} ppm, at {lat:.5f}, {lon:.5f}"
-        case {"event": "fault_raised", "monitor": "aps", "drivers": drivers}:
-            return f"APS FAULT: air pressure system, driven by {', '.join(drivers)}"
+        case {"event": "fault_raised", "monitor": "aps", "counters": counters}:
+            return f"APS FAULT: air pressure system, driven by {', '.join(counters)}"
         case {"event": "fault_raised", "sensor": sensor}:
             return f"SENSOR FAULT: {sensor} (the simulation makes {simulation.DRIFTING_SENSOR} drift)"
         case {"event": "fault_cleared", "monitor": monitor}:

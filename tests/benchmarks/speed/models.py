@@ -42,7 +42,7 @@ def build(data, folder):
     estimators = {name: fitted[name][0] for name in logs}
     (folder / "estimators.pickle").write_bytes(pickle.dumps(estimators))
     inputs = {name: [("x", FloatTensorType([None, estimators[name].n_features_in_]))] for name in ("aps", "methane")}
-    stock_aps = onnxmltools.convert_lightgbm(estimators["aps"], initial_types=inputs["aps"], zipmap=False)
+    stock_aps = onnxmltools.convert_lightgbm(estimators["aps"].booster_, initial_types=inputs["aps"], zipmap=False)
     onnxmltools.save_model(stock_aps, folder / "aps.onnx")
     stock_methane = onnxmltools.convert_xgboost(estimators["methane"], initial_types=inputs["methane"])
     onnxmltools.save_model(stock_methane, folder / "methane.onnx")

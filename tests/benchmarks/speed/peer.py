@@ -4,7 +4,7 @@ Usual: pyserial's `readline`, and the training libraries predicting a row at a t
 Careful: chunked reads, and one single-threaded onnxruntime call a frame on the stock converters' graphs.
 
 Both load all three models, apply the same thresholds and smoothing as roadwatch, and print a JSON line a frame.
-Neither keeps a journal, explains an APS flag, mends a missing sensor or checks a GPS fix. This imports none of roadwatch.
+Neither keeps a journal, explains an APS flag, mends a missing sensor or checks a GPS fix.
 """
 
 import json
