@@ -83,7 +83,8 @@ def make_client(settings: MqttSettings, client_id: str, *, clean_session: bool =
     if settings.tls:
         client.tls_set_context(_tls_context(settings))
     if settings.username:
-        password = settings.password_file and settings.password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
+        file = settings.password_file
+        password = file.read_text("utf-8-sig", "replace").rstrip("\r\n") if file else None
         client.username_pw_set(settings.username, password)
     client.reconnect_delay_set(*_RECONNECT_DELAY_S)
     client.connect_async(settings.host, settings.broker_port, settings.keepalive_s)

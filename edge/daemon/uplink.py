@@ -20,8 +20,8 @@ from edge.journal.entries import Entry, with_fields
 from edge.journal.writer import Journal
 from edge.mqtt import AT_LEAST_ONCE, MESSAGE_FORMAT_VERSION, MqttSettings, Subject, make_client
 
-MAX_IN_FLIGHT = 20
-"""paho's own window, so that it queues nothing. The backlog may fill half, which keeps room for a live alarm."""
+MAX_IN_FLIGHT = 16
+"""With presence and a heartbeat, within paho's own 20. The backlog may fill half, which keeps room for an alarm."""
 MAX_LIVE_EVENTS = 2048
 _REMEMBERED_IDS = 2 * MAX_LIVE_EVENTS
 _FAREWELL_S = 2.0
@@ -49,7 +49,6 @@ class Uplink:
         self._problem: str | None = None
 
         client = self._client = make_client(settings, f"roadwatch-{vehicle}")
-        client.max_inflight_messages_set(MAX_IN_FLIGHT + 3)  # With a heartbeat, a greeting and a farewell.
         will = self._presence(online=False, reason="connection lost")
         client.will_set(settings.topic(vehicle, "presence"), will, AT_LEAST_ONCE, retain=True)
         client.on_connect, client.on_connect_fail = self._on_connect, self._on_connect_fail

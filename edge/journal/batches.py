@@ -121,7 +121,7 @@ def decode_batch(stored: bytes) -> Batch:
             raise ValueError("its order of arrival is impossible")
         rows_of[index] += rows
     for index, part in enumerate(batch.parts):
-        lengths = set(map(len, (part.raw, part.seq, part.time_s, part.arrival_s, *part.alarms.values())))
+        lengths = {len(part.raw), len(part.seq), len(part.time_s), len(part.arrival_s), *map(len, part.alarms.values())}
         if lengths != {rows_of[index]} or part.source not in batch.setups:
             raise ValueError("its parts disagree")
     return batch

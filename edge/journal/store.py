@@ -105,7 +105,7 @@ class Store:
             (self._last_fetched, count),
         ).fetchall()
         self._last_fetched = rows[-1][-1] if rows else self._last_fetched
-        return [Entry(*fields, durable=True, number=number) for *fields, number in rows]
+        return [Entry(message_id, time, record, durable=True, number=row) for message_id, time, record, row in rows]
 
     def size_bytes(self) -> int:
         return self._path.stat().st_size + self._log_size()
