@@ -161,12 +161,19 @@ def _lane_layer(lane: _Lane, index: int, axis: _TimeAxis) -> go.Scatter:
 
 
 def _fault_lanes(survey: Survey) -> list[_Lane]:
-    """A fault with no recorded end is drawn as its start alone: the gateway may simply have been switched off."""
+    """A fault with no recorded end is drawn to the end of its drive, after which nothing is known."""
+    drives_s: defaultdict[str | None, list[tuple[float, float]]] = defaultdict(list)
+    for trace in filter(len, survey.traces):
+        lasts = np.flatnonzero(np.diff(trace.drive, append=-1))
+        drives_s[trace.vehicle] += zip(trace.time_s[np.r_[0, lasts[:-1] + 1]], trace.time_s[lasts], strict=True)
     spans = defaultdict(list)
     for fault in survey.faults:
-        if fault.start_s is not None:
-            name = f"{fault.vehicle}: {fault.what}" if fault.vehicle else fault.what
-            spans[name].append((fault.start_s, fault.end_s or fault.start_s))
+        if (start_s := fault.start_s) is None:
+            continue
+        end_s = fault.end_s or start_s
+        if fault.lasts and not fault.ended:
+            end_s = next((last_s for first_s, last_s in drives_s[fault.vehicle] if first_s <= start_s <= last_s), end_s)
+        spans[f"{fault.vehicle}: {fault.what}" if fault.vehicle else fault.what].append((start_s, end_s))
     return [_Lane(name, LEVEL_COLOURS["high"], spans[name]) for name in spans]
 
 

@@ -93,7 +93,7 @@ def test_a_long_survey_is_thinned_without_losing_its_peak(tmp_path):
     assert len(plan_figure(survey, [], streets=False).data[0].x) < 61_000
 
 
-def test_a_fault_is_drawn_from_its_raise_to_its_clear():
+def test_a_fault_is_drawn_from_its_raise_to_its_clear_or_else_to_the_end_of_the_drive(tmp_path):
     def event(name, event_id, after_s, **fields):
         return {"event": name, "id": event_id, "time": START_S + after_s, "monitor": "sensors", **fields}
 
@@ -102,9 +102,9 @@ def test_a_fault_is_drawn_from_its_raise_to_its_clear():
         event("fault_raised", "b", 5, sensor="DasTemp"),
         event("fault_cleared", "a", 20),
     ]
-    figure = timeline_figure(Survey(faults=faults_of(events, vehicle=None)))
+    figure = timeline_figure(Survey(survey_of(tmp_path / "log.csv", northward()).traces, faults_of(events, None)))
     assert figure.layout.yaxis2.ticktext == ("sensors fault: EtalonTemp", "sensors fault: DasTemp")
-    assert [tuple(lane.x[:2]) for lane in figure.data] == [(0, 20), (5, 5)]
+    assert [tuple(lane.x[:2]) for lane in figure.data[:2]] == [(0, 20), (5, 99)]
 
 
 def test_an_unknown_suffix_an_input_as_output_and_a_log_with_no_methane_are_refused(tmp_path):
