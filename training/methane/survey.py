@@ -104,11 +104,11 @@ def _has_plausible_ch4(table: Table) -> NDArray[np.bool_]:
 
 def _own_environment(table: Table) -> list[Channel]:
     """All columns but methane's, such as the dry reading, and counters, which only tell the time."""
-    counts_up = ((np.diff(table.values, axis=0) > 0) | (np.diff(table.log_index) > 0)[:, None]).all(axis=0)
+    steps = np.diff(table.values, axis=0)[np.diff(table.log_index) == 0]
     return [
         channel
-        for channel, is_counter in zip(table.channels, counts_up, strict=True)
-        if not is_counter and not any(word in name_key(channel.name) for word in ("ch4", "methane"))
+        for channel, column_steps in zip(table.channels, steps.T, strict=True)
+        if not (column_steps > 0).all() and not any(word in name_key(channel.name) for word in ("ch4", "methane"))
     ]
 
 
