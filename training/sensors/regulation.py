@@ -19,7 +19,7 @@ _LEAST_WANDER_SHARE = 3e-4
 _CONSTANT_WANDER_SHARE = 5e-3
 _FEW_LEVELS = 3
 _COLD_WANDERS = 5.0
-_SETTLING_MARGIN = 1.25
+_SETTLING_PERCENTILE = 95  # The longest warm-up, unless there are dozens.
 _LEAST_USABLE_SHARE = 0.7
 _ROWS_IN_A_MEDIAN = 15  # Enough that noise does not pass for a transient.
 
@@ -74,7 +74,7 @@ def fit_settling(values: Floats, time_s: Floats, usable: NDArray[np.bool_], peri
         if warming.any():
             last_cold = np.flatnonzero(cold[:, warming].any(axis=1))[-1]
             settled_after_s.append(age_s[chunks[last_cold, -1]])
-    seconds = _SETTLING_MARGIN * float(np.median(settled_after_s or [0]))
+    seconds = float(np.percentile(settled_after_s or [0], _SETTLING_PERCENTILE, method="higher"))
     if not 0 < seconds <= np.nanmax(age_s) / 2:  # What takes most of the longest log is a drift, for all it shows.
         return Settling()
     columns = np.flatnonzero(regulated).tolist()

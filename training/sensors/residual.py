@@ -10,7 +10,7 @@ from firmware_bridge.frames import Floats
 from training.sensors.kpca import Residuals
 
 ALARM_PERCENTILE = 99
-_SPREAD_PERCENTILE = 97
+_SPREAD_PERCENTILE = 90
 _Q_FLOOR_IN_MEDIANS = 3
 _SMALLEST_SPREAD = 1e-9
 
@@ -46,7 +46,7 @@ def calibrate_residuals(model: Residuals, values: Floats) -> tuple[ResidualScore
     )
     # The averages start at 0, so they are centred roughly before they are run, and exactly after.
     rough_centres = scorer.outputs(values)[:, :-1].mean(axis=0)
-    scorer = replace(scorer, centres=rough_centres, gains=scorer.gains * recipe.residual_rate)
+    scorer = replace(scorer, centres=rough_centres, gains=np.array(recipe.rates))
     averages, smoothed_q = _smoothed(recipe, scorer.outputs(values))
 
     centres = np.median(averages, axis=0)
@@ -56,7 +56,7 @@ def calibrate_residuals(model: Residuals, values: Floats) -> tuple[ResidualScore
     for half in (slice(count), slice(count, None), slice(None)):
         limits[half] *= max(np.percentile((deviations[:, half] / limits[half]).max(axis=1), ALARM_PERCENTILE), 1)
     return (
-        replace(scorer, centres=rough_centres + centres, gains=recipe.residual_rate / limits),
+        replace(scorer, centres=rough_centres + centres, gains=scorer.gains / limits),
         ResidualRecipe(tuple(limits.tolist()), recipe.usual_q),
         float(np.percentile(smoothed_q, ALARM_PERCENTILE)),
     )

@@ -17,7 +17,7 @@ from edge.pipeline import Pipeline
 from edge.records import Event
 from firmware_bridge.faults.sensor import SensorFaultKind, distort
 from firmware_bridge.frames import Floats
-from training.intervals import Estimate, bootstrap
+from training.intervals import Estimate, bootstrap, share
 from training.sensors.history import breaks
 from training.table import Table
 
@@ -52,7 +52,11 @@ FAULTS = (
 
 def ratio(counts: Floats) -> Estimate:
     """Hits over trials, from a row of the two for each independent stretch of frames."""
-    return bootstrap(counts[counts[:, 1] > 0], lambda rows: rows[:, 0].sum() / rows[:, 1].sum())
+    counts = counts[counts[:, 1] > 0]
+    hits, trials = counts.sum(axis=0)
+    if hits in (0, trials):  # Resampling would claim certainty.
+        return share(len(counts) if hits else 0, len(counts))
+    return bootstrap(counts, lambda rows: rows[:, 0].sum() / rows[:, 1].sum())
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ class ResidualDecision:
         self.averages = [0.0] * len(recipe.residual_limits)
         self._q = recipe.usual_q
         self._q_rate = recipe.q_rate
-        self._kept = 1 - recipe.residual_rate
+        self._kept = [1 - rate for rate in recipe.rates]
         self._sensors = sensors
         self._count = len(sensors)
         self._square_limits = recipe.residual_limits[self._count :]
@@ -24,11 +24,11 @@ class ResidualDecision:
 
     def judge(self, row: list[float], silenced: Sequence[int] = ()) -> SensorsVerdict:
         """`silenced` are the channels whose residuals mean nothing in this frame."""
-        count, kept = self._count, self._kept
+        count = self._count
         for sensor in silenced:
             row[sensor] = row[count + sensor] = 0.0
         q = self._q = self._q + self._q_rate * (row[-1] - self._q)
-        averages = self.averages = [kept * average + new for average, new in zip(self.averages, row)]  # noqa: B905
+        averages = self.averages = list(map(add, map(mul, self._kept, self.averages), row))
         if max(averages) <= 1 and min(averages[:count]) >= -1:
             return SensorsVerdict(False, None, q, self._q_limit)
         return SensorsVerdict(True, self._culprit(), q, self._q_limit, "residual")

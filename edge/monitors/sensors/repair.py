@@ -53,7 +53,7 @@ class Repairer:
         return all(map(le, lowest, least)) and all(map(le, most, highest))
 
     def _mend(self, values: Floats) -> Flaws:
-        """Fill with conditional means. The plain mean would not do: it disagrees with the other sensors, like a fault."""
+        """Fill with conditional means. A plain mean would disagree with the other sensors, like a fault."""
         np.clip(values, self._mean - _MAX_SDS * self._sd, self._mean + _MAX_SDS * self._sd, out=values)
         absent = np.isnan(values)
         excess = np.where(absent, 0, np.maximum(self._lowest - values, values - self._highest) / self._span)

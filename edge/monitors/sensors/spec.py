@@ -30,14 +30,21 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class ResidualRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="residual", forbid_unknown_fields=True):
     """The graph gives each sensor's residual, then each one's square, then Q.
 
-    The residuals come centred, scaled and times `residual_rate`, so that their moving averages alarm past 1.
+    The residuals come centred, scaled and times their `rates`, so that their moving averages alarm past 1.
     """
 
     residual_limits: tuple[Positive, ...]
     """What each residual and square was divided by."""
     usual_q: float
-    residual_rate: Rate = 0.05
+    residual_rate: Rate = 0.1
+    square_rate: Rate = 0.05
     q_rate: Rate = 0.2
+
+    @property
+    def rates(self) -> list[float]:
+        """The weight of a new frame in each residual's moving average, then in each square's."""
+        count = len(self.residual_limits) // 2
+        return [self.residual_rate] * count + [self.square_rate] * count
 
 
 class PaperRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="paper", forbid_unknown_fields=True):
