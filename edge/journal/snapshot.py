@@ -15,8 +15,8 @@ def take_snapshot(state: StateFolder, output: Path) -> None:
     state.check()
     if output.exists() and not output.is_file():
         raise RoadwatchError(f"A snapshot is a database, and {output} is not a plain file. Give -o a file's name.")
-    if output.resolve().is_relative_to(state.path.resolve()):
-        raise RoadwatchError(f"{output} is inside the state folder, which is the daemon's. Write it somewhere else.")
+    if output.exists() and output.resolve().is_relative_to(state.path.resolve()):
+        raise RoadwatchError(f"{output} is inside the state folder, and may be the daemon's. Give -o another name.")
     with reading(state.path) as journal, atomic_write(output, mode=0o640) as file:
         try:
             with closing(sqlite3.connect(file.name)) as copy:

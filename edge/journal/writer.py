@@ -212,6 +212,8 @@ class Journal:
         return written
 
     def _prepared_store(self) -> Store:
+        if not self._path.exists():  # Writes to a file that someone has deleted would succeed, and be lost.
+            self._forget_store()
         self._store = self._store or Store(self._path, self._max_bytes)
         if not self._was_opened:
             self._store.prepare()

@@ -23,6 +23,11 @@ def anonymous(records):
     return [{key: value for key, value in record.items() if key not in ("source", "id")} for record in records]
 
 
+def bare_environment(home):
+    unset = ("ORT_DISABLE_TELEMETRY", "XDG_STATE_HOME", "XDG_CACHE_HOME")
+    return {name: value for name, value in os.environ.items() if name not in unset} | {"HOME": str(home)}
+
+
 def fix_at(minutes_north):
     body = b"GPRMC,120000,A,33%02d.000,N,08648.000,W,20.0,90.0,010124,," % minutes_north
     return b"$%s*%02X\r\n" % (body, reduce(xor, body))
@@ -43,9 +48,7 @@ def test_with_no_state_folder_nothing_is_written_and_what_came_before_the_port_o
     device, home = rig.device(), rig.folder / "home"
     home.mkdir()
     device.send_clean_air(3)
-    unset = ("ORT_DISABLE_TELEMETRY", "XDG_STATE_HOME", "XDG_CACHE_HOME")
-    env = {name: value for name, value in os.environ.items() if name not in unset} | {"HOME": str(home)}
-    daemon = rig.run("--port", device.link, "--format", "csv", "--frames", 3, env=env)
+    daemon = rig.run("--port", device.link, "--format", "csv", "--frames", 3, env=bare_environment(home))
     assert daemon.wait() == 0
     assert [frame["seq"] for frame in daemon.records] == [0, 1, 2]
     assert sorted(path.name for path in rig.folder.rglob("*")) == ["analyser", "home"]
@@ -190,13 +193,28 @@ def test_sigterm_closes_an_open_plume_and_flushes_the_frames(rig):
     assert anonymous(json_lines(roadwatch("score", rig.state).stdout)) == anonymous(daemon.records)
 
 
-def test_an_idle_daemon_has_no_thread_pool_to_spin_and_loads_no_broker_client(rig):
+def test_an_idle_daemon_has_no_thread_pool_to_spin_and_loads_no_broker_client(rig, demo_folder):
     env = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
-    daemon = rig.run_port(rig.device(), env=env)
+    daemon = rig.run_port(rig.device(), "--bundle", demo_folder / "demo.bundle", env=env)
     daemon.until_status(lambda status: status.uptime_s)
     process = Path(f"/proc/{daemon.process.pid}")
-    assert len(list((process / "task").iterdir())) <= 4  # The loop, the journal, the status and the bundle store.
+    assert len(list((process / "task").iterdir())) == 3  # The loop, the journal and the status.
     assert "libssl" not in (process / "maps").read_text()
+
+
+def test_a_backlog_through_all_three_models_leaves_little_memory_behind_and_nothing_at_home(rig, demo_folder):
+    device, home = rig.device(), rig.folder / "home"
+    home.mkdir()
+    header, *rows = (demo_folder / "logs" / "drive.csv").read_bytes().splitlines(keepends=True)
+    daemon = rig.run_port(device, "--bundle", demo_folder / "demo.bundle", env=bare_environment(home))
+    device.send(header + rows[0])
+    before = daemon.until_status(lambda status: status.sources["analyser"].frames).memory
+    device.send(b"".join(rows) * 20)
+    after = daemon.until_status(lambda status: status.sources["analyser"].frames > 20 * len(rows)).memory
+    assert {"methane", "aps", "sensors"} <= daemon.frames()[0].keys()
+    assert after.resident_mib < before.resident_mib + 10
+    assert after.peak_mib < after.budget_mib
+    assert not list(home.iterdir())
 
 
 def test_a_reader_that_leaves_ends_a_daemon_that_has_no_other_outlet(rig):
