@@ -25,6 +25,8 @@ from training.sensors.fit import fit_default
 from training.sensors.history import prepare
 from training.sensors.logs import read_sensors
 
+_PICARRO_NAMES = {"latitude": "GPS_ABS_LAT", "longitude": "GPS_ABS_LONG", "speed": "CAR_SPEED"}
+
 
 def training_logs(data):
     return {"methane": data / "methane_survey", "aps": data / "aps/train.csv", "sensors": data / "engine/train.csv"}
@@ -51,7 +53,8 @@ def build(data, folder):
     settings = {
         name: {"columns": [channel.name for channel in specs[name].channels], **fitted[name][1]} for name in logs
     }
-    settings["methane"]["columns"] += ["GPS_ABS_LAT", "GPS_ABS_LONG"]
+    inputs_and_place = (*settings["methane"]["columns"], "latitude", "longitude")
+    settings["methane"]["columns"] = [_PICARRO_NAMES.get(name, name) for name in inputs_and_place]
     settings["aps"] |= {"threshold": specs["aps"].threshold, "max_missing": specs["aps"].max_missing}
     sensors = specs["sensors"]
     for field in ("lowest", "highest", "stuck_frames"):
