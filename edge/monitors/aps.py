@@ -89,9 +89,7 @@ class ApsFaultRaised(FaultRaised, kw_only=True):
     def describe(self) -> str:
         readings = ("missing" if reading is None else f"{reading:.10g}" for reading in self.readings)
         cause = ", ".join(f"{name} = {reading}" for name, reading in zip(self.counters, readings, strict=True))
-        return f"air-pressure (APS) fault, probability {self.probability:.1%}" + (
-            f", from {cause}" if cause else ""
-        )
+        return f"air-pressure (APS) fault, probability {self.probability:.1%}" + (f", from {cause}" if cause else "")
 
 
 class ApsFaultCleared(FaultCleared, kw_only=True):

@@ -83,7 +83,8 @@ class _Tables:
             left, right = branches[tree.left[node]], branches[tree.right[node]]
             if left or right:
                 rule = int(tree.column[node]), float(tree.threshold[node]), int(tree.missing_goes_left[node])
-                self.splits.append(rule + (left or self._leaf(0, 0)) + (right or self._leaf(0, 0)))
+                left, right = left or self._leaf(0, 0), right or self._leaf(0, 0)
+                self.splits.append((*rule, *left, *right))
                 branches[node] = len(self.splits) - 1, _IS_SPLIT
         self.roots.append(len(self.splits) - 1)
 
