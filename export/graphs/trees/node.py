@@ -80,11 +80,10 @@ class _Tables:
         leaves = zip(outputs.tolist(), weights.tolist(), strict=True)
         branches = [self._leaf(output, weight) if weight else None for output, weight in leaves]
         for node in tree.splits[::-1].tolist():
-            left, right = branches[tree.left[node]], branches[tree.right[node]]
+            left, right = branches[int(tree.left[node])], branches[int(tree.right[node])]
             if left or right:
                 rule = int(tree.column[node]), float(tree.threshold[node]), int(tree.missing_goes_left[node])
-                left, right = left or self._leaf(0, 0), right or self._leaf(0, 0)
-                self.splits.append((*rule, *left, *right))
+                self.splits.append((*rule, *(left or self._leaf(0, 0)), *(right or self._leaf(0, 0))))
                 branches[node] = len(self.splits) - 1, _IS_SPLIT
         self.roots.append(len(self.splits) - 1)
 
