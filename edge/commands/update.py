@@ -38,7 +38,7 @@ def update(
 
     \b
     Example:
-      roadwatch update --config /etc/roadwatch/roadwatch.toml
+      roadwatch update --config /etc/roadwatch/config.toml
       roadwatch update --from /media/stick/repo --state /var/lib/roadwatch --root root.json
     """
     if not (config_path or source):

@@ -11,7 +11,7 @@ from edge.update.terms import Terms
 _COUNT, _PERCENT = click.IntRange(1, 10**9), click.FloatRange(0, 100)
 
 
-def _limit(flag: str, field: str, kind: click.ParamType, help_text: str) -> Any:
+def _limit(flag: str, field: str, kind: Any, help_text: str) -> Any:
     return click.option(
         flag, field, metavar="N", type=kind, help=f"{help_text}  [default: {getattr(Terms(), field):g}]"
     )

@@ -54,7 +54,7 @@ class Supervisor:
         self._holds_garbage = False
 
     def start(self) -> tuple[Bundle, list[Event]]:
-        """The bundle to score with. Raises RoadwatchError if the budget fits no stored bundle, or the store is newer."""
+        """The bundle to score with. Raises RoadwatchError if no stored one fits the budget, or for a newer store."""
         self._slots = change.started(self._store.read_slots(), BOOT_ID.read_text().strip())
         if looping := change.crash_looping(self._slots):
             self._reject(looping.offer, f"crash loop: the daemon died {looping.crashes} times while it was on trial")

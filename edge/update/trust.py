@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tuf.api import exceptions
-from tuf.api.metadata import Metadata, Root, TargetFile
-from tuf.ngclient import FetcherInterface, Updater
+from tuf.api.metadata import Metadata, Root, TargetFile  # type: ignore[attr-defined]
+from tuf.ngclient import FetcherInterface, Updater  # type: ignore[attr-defined]
 
 from edge.update.errors import AbsentError, NotNowError
 from edge.update.fetch import Remote, holds
@@ -79,7 +79,7 @@ def _anchor(stored: Path, given: Path | None) -> bytes:
         return stored.read_bytes()
     if given is None:
         raise RoadwatchError(
-            "This vehicle has no root of trust yet. Name the fleet's root.json with --root, or as `root` under [update]."
+            "This vehicle has no root of trust yet. Name the fleet's root.json with --root, or `root` under [update]."
         )
     _fleet_of(given)
     return given.read_bytes()

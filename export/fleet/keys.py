@@ -1,0 +1,91 @@
+"""The folder of a fleet's private keys, which must never be served."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from securesystemslib.signer import CryptoSigner  # type: ignore[attr-defined]
+
+from edge.bundle.manifest import BundleError, decode_versioned
+from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.files import atomic_write
+
+KEYS_FORMAT_VERSION = 1
+
+
+class _Description(msgspec.Struct):
+    format_version: int
+    first_root_sha256: str
+    """Ties the keys to one repository, and is where checking that repository starts."""
+
+
+def refuse_if_served(path: Path, repository: Path, what: str) -> None:
+    # A web server follows a link out of its folder, so a link in there is as bad as the thing itself.
+    places = (path.resolve(), *(parent.resolve() for parent in Path(os.path.abspath(path)).parents))  # noqa: PTH100
+    if any(place.is_relative_to(repository.resolve()) for place in places):
+        raise RoadwatchError(
+            f"{path} is inside {repository}, which is served to anyone. Keep the {what} somewhere else."
+        )
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A key's file is `<role>-<start of its id>.pem`. The root's may stand in a folder of its own, kept offline."""
+
+    folder: Path
+    root_folder: Path | None = None
+
+    def keep_out_of(self, repository: Path) -> None:
+        for folder in filter(None, (self.folder, self.root_folder)):
+            refuse_if_served(folder, repository, "keys")
+
+    @property
+    def in_use(self) -> bool:
+        return self._description.exists()
+
+    def describe(self, first_root_sha256: str) -> None:
+        with atomic_write(self._description, 0o600) as file:
+            file.write(msgspec.json.encode(_Description(KEYS_FORMAT_VERSION, first_root_sha256)))
+
+    def first_root_sha256(self) -> str:
+        if not self.in_use:
+            raise RoadwatchError(f"{self.folder} holds no fleet's keys. Give --keys the folder that `fleet init` made.")
+        try:
+            return decode_versioned(self._description.read_bytes(), _Description, KEYS_FORMAT_VERSION).first_root_sha256
+        except BundleError as error:
+            raise RoadwatchError(f"The keys in {self.folder} cannot be used: {error}.") from error
+
+    def path(self, role: str, key_id: str) -> Path:
+        folder = self.root_folder if role == "root" and self.root_folder else self.folder
+        return folder / f"{role}-{key_id[:8]}.pem"
+
+    def generate(self, role: str) -> CryptoSigner:
+        signer = CryptoSigner.generate_ed25519()
+        path = self.path(role, signer.public_key.keyid)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with atomic_write(path, 0o600) as file:
+            file.write(signer.private_bytes)
+        return signer
+
+    def signer(self, role: str, key_id: str) -> CryptoSigner:
+        """Raises RoadwatchError."""
+        path = self.path(role, key_id)
+        advice = (
+            "Name its folder with --root-keys" if role == "root" else f"If it is lost, `fleet rotate --role {role}`"
+        )
+        if not path.is_file():
+            raise RoadwatchError(f"This needs the {role} key, and there is no {path}. {advice}.")
+        try:
+            signer = CryptoSigner(load_pem_private_key(path.read_bytes(), None))
+        except (ValueError, TypeError, UnsupportedAlgorithm) as error:
+            raise RoadwatchError(f"{path} is not a readable private key. Restore it from a backup.") from error
+        if signer.public_key.keyid != key_id:
+            raise RoadwatchError(f"{path} is not the fleet's {role} key. Restore it from a backup.")
+        return signer
+
+    @property
+    def _description(self) -> Path:
+        return self.folder / "keys.json"

@@ -1,0 +1,128 @@
+"""The plan beside the reports: who runs what, what went wrong, and whether a release may go further. No I/O."""
+
+from collections import Counter
+from collections.abc import Mapping
+from datetime import datetime
+
+import msgspec
+
+from edge.update.plan import Plan, Release
+from export.fleet.planning import reach_of, widened
+from export.fleet.reports import Vehicle
+
+MAX_REJECTING_PERCENT = 5
+"""Of the vehicles that have tried a release. One failing card must not halt a rollout to thousands."""
+DUPLICATE_SHOWN_S = 86_400
+
+
+class Trouble(msgspec.Struct, frozen=True):
+    what: str
+    version: str | None
+    reason: str
+    sha256: str | None = None
+    """Set when it counts against that release."""
+
+
+class VehicleRow(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    bundle: str | None
+    planned: str | None
+    phase: str
+    online: bool | None
+    heard: float | None
+    quiet: bool
+    duplicate: bool
+    troubles: list[Trouble]
+
+
+class ReleaseRow(msgspec.Struct, frozen=True, kw_only=True):
+    version: str
+    reach: str
+    planned: int
+    proven: int
+    on_trial: int
+    rejecting: int
+
+
+class Overview(msgspec.Struct, frozen=True, kw_only=True):
+    plan: int
+    expires: dict[str, datetime]
+    releases: list[ReleaseRow]
+    vehicles: list[VehicleRow]
+
+
+def troubles_of(vehicle: Vehicle) -> list[Trouble]:
+    troubles = [Trouble("unreadable", None, vehicle.unreadable)] if vehicle.unreadable else []
+    if (update := vehicle.update) is None:
+        return troubles
+    for entry in update.rejections:
+        what = "rolled back" if entry.rolled_back else "rejected"
+        troubles.append(Trouble(what, entry.version, entry.reason, entry.sha256))
+    if problem := vehicle.problem:
+        troubles.append(Trouble(problem.outcome, problem.version, str(problem.reason), problem.sha256))
+    if update.check and update.check.outcome == "failed":
+        troubles.append(Trouble("check failed", update.check.version, str(update.check.reason)))
+    return troubles
+
+
+def phase_of(vehicle: Vehicle) -> str:
+    if (update := vehicle.update) is None:
+        return "unknown" if vehicle.heard is None else "fixed bundle"
+    trials = [f"{trial.version} in {trial.phase}, {trial.frames}/{trial.frames_needed}" for trial in update.trials]
+    return "; ".join(trials) or ("proven" if update.proven else "no bundle")
+
+
+def overview(
+    plan: Plan, expires: dict[str, datetime], vehicles: Mapping[str, Vehicle], now: float, quiet_after_s: float
+) -> Overview:
+    rows = [
+        VehicleRow(
+            id=name,
+            bundle=vehicle.bundle,
+            planned=release.version if (release := plan.release_for(name)) else None,
+            phase=phase_of(vehicle),
+            online=vehicle.online,
+            heard=vehicle.heard,
+            quiet=vehicle.heard is None or now - vehicle.heard > quiet_after_s,
+            duplicate=vehicle.duplicate_seen is not None and now - vehicle.duplicate_seen < DUPLICATE_SHOWN_S,
+            troubles=troubles_of(vehicle),
+        )
+        for name, vehicle in vehicles.items()
+    ]
+    updates = [vehicle.update for vehicle in vehicles.values() if vehicle.update]
+    planned = Counter(row.planned for row in rows)
+    proven = Counter(update.sha256 for update in updates if update.proven)
+    on_trial = Counter(trial.version for update in updates for trial in update.trials)
+    rejecting = Counter(sha256 for row in rows for sha256 in {trouble.sha256 for trouble in row.troubles})
+    releases = [
+        ReleaseRow(
+            version=release.version,
+            reach=reach_of(plan, release),
+            planned=planned[release.version],
+            proven=proven[release.sha256],
+            on_trial=on_trial[release.version],
+            rejecting=rejecting[release.sha256],
+        )
+        for release in plan.releases
+    ]
+    return Overview(plan=plan.serial, expires=expires, releases=releases, vehicles=rows)
+
+
+def why_not_widen(before: Plan, after: Plan, vehicles: Mapping[str, Vehicle]) -> str | None:
+    """The reason against a change of plan that would send more vehicles a release that others are rejecting."""
+    return next(filter(None, (_rejections(release, vehicles) for release in widened(before, after))), None)
+
+
+def _rejections(release: Release, vehicles: Mapping[str, Vehicle]) -> str | None:
+    reasons = {
+        name: trouble.reason
+        for name, vehicle in vehicles.items()
+        for trouble in troubles_of(vehicle)
+        if trouble.sha256 == release.sha256
+    }
+    running = {name for name, vehicle in vehicles.items() if vehicle.update and vehicle.update.sha256 == release.sha256}
+    tried = len(running | reasons.keys())
+    if 100 * len(reasons) <= MAX_REJECTING_PERCENT * tried:
+        return None
+    name, reason = min(reasons.items())
+    return f"{len(reasons)} of the {tried} vehicles that tried {release.version} rejected it ({name}: {reason})"

@@ -1,0 +1,114 @@
+"""Reading a fleet's repository. It is verified first, so that what was changed in a served folder is never signed."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from tuf.api.exceptions import RepositoryError
+from tuf.api.metadata import Metadata, MetaFile, Root, Snapshot, Targets, Timestamp  # type: ignore[attr-defined]
+
+from edge.update.layout import METADATA, PLAN_TARGET, plan_name, stamp_of
+from edge.update.plan import Plan, decode_plan
+from firmware_bridge.errors import RoadwatchError
+
+
+@dataclass(frozen=True)
+class Published:
+    """What vehicles are served."""
+
+    root: Root
+    timestamp: Timestamp
+    snapshot: Snapshot
+    targets: Targets
+    plan: Plan
+
+    @property
+    def expiries(self) -> dict[str, datetime]:
+        return {role.type: role.expires for role in (self.timestamp, self.snapshot, self.targets, self.root)}
+
+
+def metadata_path(repository: Path, role: str, version: int) -> Path:
+    """Only the timestamp is ever replaced, so writing it is what commits a change."""
+    return repository / METADATA / ("timestamp.json" if role == Timestamp.type else f"{version}.{role}.json")
+
+
+def pending_root_path(repository: Path) -> Path:
+    """Where a rotation keeps the next root until the metadata that its keys signed is in place."""
+    return repository / METADATA / "pending-root.json"
+
+
+def check_is_repository(repository: Path) -> None:
+    if not metadata_path(repository, Timestamp.type, 1).is_file():
+        raise RoadwatchError(f"{repository} is not a fleet's repository. Make one with `roadwatch fleet init`.")
+
+
+def read_repository(repository: Path, first_root_sha256: str | None = None) -> Published:
+    """Expired metadata is read too, since it has to be renewed. Raises RoadwatchError."""
+    check_is_repository(repository)
+    with _blaming(repository):
+        root = _newest_root(repository, first_root_sha256)
+        timestamp = _verified(root, Timestamp.type, metadata_path(repository, Timestamp.type, 1).read_bytes())
+        stamp_of(timestamp)
+        snapshot = _listed(repository, root, Snapshot.type, timestamp.snapshot_meta)
+        targets = _listed(repository, root, Targets.type, snapshot.meta["targets.json"])
+        target = targets.targets[PLAN_TARGET]
+        document = (repository / plan_name(target.hashes["sha256"])).read_bytes()
+        target.verify_length_and_hashes(document)
+    return Published(root, timestamp, snapshot, targets, decode_plan(document))
+
+
+def is_rotation_due(repository: Path, first_root_sha256: str) -> bool:
+    """Whether an interrupted rotation came so far that its pending root is the one that signs the timestamp."""
+    try:
+        root = _successor(_newest_root(repository, first_root_sha256), pending_root_path(repository).read_bytes())
+        _verified(root, Timestamp.type, metadata_path(repository, Timestamp.type, 1).read_bytes())
+    except (RepositoryError, FileNotFoundError):
+        return False
+    return True
+
+
+def _newest_root(repository: Path, first_root_sha256: str | None) -> Root:
+    document = metadata_path(repository, Root.type, 1).read_bytes()
+    if first_root_sha256 not in (None, hashlib.sha256(document).hexdigest()):
+        raise RoadwatchError(f"These keys belong to another fleet than {repository}. Give --keys this fleet's folder.")
+    root: Root = Metadata.from_bytes(document).signed
+    for version in itertools.count(2):
+        if not (path := metadata_path(repository, Root.type, version)).exists():
+            break
+        root = _successor(root, path.read_bytes())
+    return root
+
+
+def _successor(root: Root, document: bytes) -> Root:
+    successor: Root = _verified(root, Root.type, document)
+    _verified(successor, Root.type, document)
+    if successor.version != root.version + 1:
+        raise RepositoryError(f"root version {successor.version} follows version {root.version}")
+    return successor
+
+
+def _listed(repository: Path, root: Root, role: str, listing: MetaFile) -> Any:
+    document = metadata_path(repository, role, listing.version).read_bytes()
+    listing.verify_length_and_hashes(document)
+    return _verified(root, role, document)
+
+
+def _verified(root: Root, role: str, document: bytes) -> Any:
+    metadata: Metadata[Any] = Metadata.from_bytes(document)
+    root.verify_delegate(role, metadata.signed_bytes, metadata.signatures)
+    return metadata.signed
+
+
+@contextmanager
+def _blaming(repository: Path) -> Iterator[None]:
+    try:
+        yield
+    except (RepositoryError, FileNotFoundError) as error:
+        raise RoadwatchError(
+            f"{repository} was changed or damaged since it was signed ({error}). Restore it from a copy."
+        ) from error
