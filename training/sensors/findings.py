@@ -11,13 +11,13 @@ _MAX_PLOTTED_ROWS = 20_000
 
 
 def add_findings(report: Report, spec: SensorsSpec, healthy: Run, trials: Trials) -> None:
-    false_alarms = healthy.alarm_rate()
+    false_alarms, detection = healthy.alarm_rate(), trials.detection(LARGE_BIAS)
     judged, raised = int((~np.isnan(healthy.fault)).sum()), healthy.faults_raised
     report.verdict += [
         f"False alarms on {judged:,} unseen healthy frames: {false_alarms:.1%}, "
         f"and {raised} fault event{'s' * (raised != 1)}.",
-        f"A bias of 25% of a sensor's range is detected on {trials.detection(LARGE_BIAS):.0%} of frames, "
-        f"and {trials.isolation(LARGE_BIAS):.0%} of those name the right sensor.",
+        f"A bias of 25% of a sensor's range is detected on {detection:.0%} of frames"
+        + (f", and {trials.isolation(LARGE_BIAS):.0%} of those name the right sensor." if detection.value else "."),
         f"A stuck sensor is detected on {trials.detection(STUCK):.0%} of frames.",
     ]
     if false_alarms.value > _HIGH_FALSE_ALARMS:

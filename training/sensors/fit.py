@@ -60,7 +60,7 @@ class Fitted:
             q_limit = float(scorer.limits[-1])
         else:
             wandering = _with_lasting_offsets(healthy, history.wander, self.seed)
-            scorer, recipe, q_limit = calibrate_residuals(self.model, wandering)
+            scorer, recipe, q_limit = calibrate_residuals(self.model, wandering, len(healthy))
 
         training = np.vstack([history.training.values, healthy[: history.moved_rows]])
         with_rules = isinstance(recipe, ResidualRecipe)

@@ -18,7 +18,7 @@ _KEPT_VARIANCE = 0.95
 _CONFIDENCE = 0.99
 _FIRST_RANK_TOLERANCE = 1e-3
 _MAX_BASIS_ROWS = 160
-_MAX_KERNEL_VALUES = 4_000  # Models times basis rows, which sets the graph's size and its time a frame.
+_MAX_KERNEL_VALUES = 3_100  # Models times basis rows, which sets the graph's size and its time a frame.
 _MAX_LIMIT_ROWS = 20_000
 _ROWS_AT_ONCE = 64
 

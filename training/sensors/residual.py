@@ -12,6 +12,8 @@ from training.sensors.kpca import Residuals
 ALARM_PERCENTILE = 99
 _SPREAD_PERCENTILE = 90
 _Q_FLOOR_IN_MEDIANS = 3
+_AMPLE_ROWS = 4000
+_SHORTAGE_POWER = 0.2
 _SMALLEST_SPREAD = 1e-9
 
 
@@ -32,8 +34,13 @@ class ResidualScorer:
         return np.column_stack([(np.hstack([relative, relative**2]) - self.centres) * self.gains, q])
 
 
-def calibrate_residuals(model: Residuals, values: Floats) -> tuple[ResidualScorer, ResidualRecipe, float]:
-    """The scorer and recipe that alarm on 1% of these rows, and the limit that Q passes on 1% of them."""
+def calibrate_residuals(
+    model: Residuals, values: Floats, distinct_rows: int
+) -> tuple[ResidualScorer, ResidualRecipe, float]:
+    """The scorer and recipe that alarm on 1% of these rows, and the limit that Q passes on 1% of them.
+
+    `distinct_rows` is less than their number where they repeat with other offsets.
+    """
     count = values.shape[1]
     q, residuals = model.residuals(values)
     recipe = ResidualRecipe((1.0,) * 2 * count, float(np.median(q)))
@@ -55,6 +62,8 @@ def calibrate_residuals(model: Residuals, values: Floats) -> tuple[ResidualScore
     deviations[:, :count] = np.abs(deviations[:, :count])
     for half in (slice(count), slice(count, None), slice(None)):
         limits[half] *= max(np.percentile((deviations[:, half] / limits[half]).max(axis=1), ALARM_PERCENTILE), 1)
+    # Few rows hold very few independent averages, so their percentiles fall short of the true ones.
+    limits *= max(_AMPLE_ROWS / distinct_rows, 1) ** _SHORTAGE_POWER
     return (
         replace(scorer, centres=rough_centres + centres, gains=scorer.gains / limits),
         ResidualRecipe(tuple(limits.tolist()), recipe.usual_q),

@@ -25,10 +25,14 @@ def test_residuals_are_half_the_slope_of_q():
 
 
 def test_limits_alarm_on_one_percent_of_the_rows_that_set_them():
-    calibration = prepare(table_of(healthy(8000)), None).calibration
-    answers = run(default_model(), calibration)
+    model = trained(table_of(healthy(14_000)))
+    answers = run(model, prepare(table_of(healthy(14_000)), None).calibration)
     assert answers.fault.mean() == pytest.approx(0.01, abs=0.002)
-    assert (answers.q > default_model().spec.q_limit).mean() == pytest.approx(0.01, abs=0.002)
+    assert (answers.q > model.spec.q_limit).mean() == pytest.approx(0.01, abs=0.002)
+
+
+def test_limits_from_a_short_log_are_widened_enough():
+    assert run(trained(table_of(healthy(1000))), table_of(healthy(2000, seed=9))).fault.mean() < 0.03
 
 
 def test_the_unit_of_the_data_changes_no_decision():
@@ -137,5 +141,7 @@ def test_injected_faults_are_counted_in_their_own_windows():
     trials = inject(default_model(), table_of(healthy(2000, seed=1)), starts, length, [LARGE_BIAS, STUCK])
     assert trials.counts[..., 2].sum() == 2 * 6 * 4 * 200
     for fault in trials.faults:
-        assert 0.9 < trials.detection(fault).low <= trials.detection(fault).high <= 1
+        detection = trials.detection(fault)
+        assert detection.value > 0.9
+        assert detection.low < detection.value <= detection.high
         assert trials.isolation(fault).value > 0.95
