@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 import click
 from msgspec.structs import replace
@@ -71,6 +72,7 @@ def update(
 
 def _settings(config: Config, config_path: Path, source: str | None) -> UpdateSettings | None:
     if source:
+        source = unquote(urlsplit(source).path) if source.startswith("file:///") else source
         return replace(config.update, url=source) if config.update else UpdateSettings(url=source)
     if config.update is None or is_web_address(config.update.url):
         return config.update

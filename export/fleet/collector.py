@@ -29,7 +29,9 @@ class Collector:
     def __init__(self, settings: MqttSettings, reports: Reports) -> None:
         self._settings, self._reports = settings, reports
         self._queue: queue.Queue[Message] = queue.Queue(MAX_QUEUED)
-        self._last_retained_s: float | None = None
+        self._subscribed = False
+        self._idle_s = 0.0
+        """The time spent waiting since a kept message last came. A slow disk adds nothing to it."""
         self._problem: str | None = None
         self._stop = threading.Event()
         self.stored = 0
@@ -48,6 +50,7 @@ class Collector:
             while not self._stop.is_set() and not (once and self._has_all(deadline_s)):
                 if self._store_batch() < MAX_QUEUED:
                     time.sleep(BATCH_S)
+                    self._idle_s += BATCH_S
         finally:
             client.disconnect()
         self._store_batch()
@@ -57,9 +60,9 @@ class Collector:
         self._stop.set()
 
     def _has_all(self, deadline_s: float) -> bool:
-        if self._problem or (self._last_retained_s is None and time.monotonic() > deadline_s):
+        if self._problem or (not self._subscribed and time.monotonic() > deadline_s):
             raise RoadwatchError(f"Broker {self._settings.address}: {self._problem or 'it does not answer'}.")
-        return self._last_retained_s is not None and time.monotonic() - self._last_retained_s > SETTLED_AFTER_S
+        return self._subscribed and self._idle_s > SETTLED_AFTER_S
 
     def _store_batch(self) -> int:
         if batch := [self._queue.get() for _ in range(self._queue.qsize())]:
@@ -82,7 +85,7 @@ class Collector:
         if any(reason.is_failure for reason in reasons):
             self._report(f"it does not let this client read {self._settings.topic_prefix}/#")
         else:
-            self._problem, self._last_retained_s = None, time.monotonic()
+            self._problem, self._idle_s, self._subscribed = None, 0.0, True
             log.info(f"Collecting from {self._settings.address}.")
 
     def _on_message(self, _client: object, _data: object, message: MQTTMessage) -> None:
@@ -90,7 +93,7 @@ class Collector:
             topic, payload = message.topic, bytes(message.payload[:MAX_MESSAGE_BYTES])
             self._queue.put(Message(vehicle_of(topic), topic.rpartition("/")[2], payload, message.retain, time.time()))
         if message.retain:
-            self._last_retained_s = time.monotonic()
+            self._idle_s = 0.0
 
     def _report(self, problem: str) -> None:
         if problem != self._problem:

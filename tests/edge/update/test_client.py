@@ -54,6 +54,7 @@ def test_a_check_that_finds_nothing_new_costs_under_2_kb_even_after_a_rotation(u
     update()
     server.bytes_moved = 0
     assert update().outcome == "current"
+    print(server.bytes_moved, "bytes")
     assert 500 < server.bytes_moved < 2000
 
 

@@ -66,7 +66,7 @@ def test_update_from_a_folder_needs_no_config_and_the_root_only_once(operator, t
     arguments = ("update", "--from", operator.repo, "--state", tmp_path / "fresh")
     roadwatch(*arguments, "--root", operator.root, "--vehicle", "van-9")
     assert active_version(tmp_path / "fresh") == "old"
-    assert "already active" in roadwatch(*arguments).stdout
+    assert "already active" in roadwatch(*arguments, "--from", operator.repo.as_uri()).stdout
     assert read_status(StateFolder(tmp_path / "fresh")).check.vehicle == "van-9"
     other = Operator(tmp_path / "other")
     roadwatch("update", "--from", other.repo, "--state", tmp_path / "fresh", "--root", other.root, "--reset-trust")

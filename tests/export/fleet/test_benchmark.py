@@ -1,0 +1,5 @@
+from tests.benchmarks import fleet
+
+
+def test_the_benchmark_collects_every_simulated_vehicle():
+    assert "50 vehicles, 100 messages" in fleet.results(50)
