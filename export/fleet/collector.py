@@ -10,7 +10,7 @@ from typing import Any, get_args
 
 from paho.mqtt.client import Client, MQTTMessage
 
-from edge.mqtt import AT_LEAST_ONCE, MqttSettings, Subject, make_client, vehicle_of
+from edge.mqtt import MqttSettings, Subject, make_client, vehicle_of
 from export.fleet.database import Reports
 from export.fleet.reports import MAX_MESSAGE_BYTES, Message
 from firmware_bridge.errors import RoadwatchError
@@ -21,6 +21,9 @@ BATCH_S = 0.1
 SETTLED_AFTER_S = 1.0
 """A broker does not say when it has sent all that it kept. A pause this long is taken to mean that."""
 CONNECT_TIMEOUT_S = 15.0
+_UNACKNOWLEDGED = (
+    0  # With no stored session, acknowledgements save nothing, and a broker drops sooner waiting for them.
+)
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +79,7 @@ class Collector:
         if reason.is_failure:
             self._report(f"it refuses this client ({reason}). Check the credentials")
         else:
-            client.subscribe([(self._settings.topic("+", subject), AT_LEAST_ONCE) for subject in get_args(Subject)])
+            client.subscribe([(self._settings.topic("+", subject), _UNACKNOWLEDGED) for subject in get_args(Subject)])
 
     def _on_connect_fail(self, *_: object) -> None:
         self._report(f"it cannot be reached ({sys.exception()})")  # paho calls this while it handles the error.
