@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from edge.bundle.loaded import NO_BUNDLE, load_bundle
 from edge.pipeline import BindingError, Pipeline
+from edge.recording import LogOptions
 from edge.records import Record
-from edge.replay import LogOptions, replay
+from edge.replay import replay
 from edge.sources import SetPoint, SourceFacts
 from firmware_bridge.channels import channel_of
 from firmware_bridge.errors import RoadwatchError

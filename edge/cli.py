@@ -3,12 +3,14 @@
 import logging
 import os
 import sys
-from importlib.metadata import EntryPoints, distribution
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from firmware_bridge.errors import RoadwatchError
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
 
 _ADD_TRAIN_EXTRA = 'install the train extra: pip install ".[train]"'
 
@@ -20,15 +22,11 @@ class EntryPointGroup(click.Group):
         super().__init__(*args, **kwargs)
         self._entry_point_group = entry_point_group
 
-    @property
-    def _entry_points(self) -> EntryPoints:
-        return distribution("roadwatch").entry_points.select(group=self._entry_point_group)
-
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(self._entry_points.names)
+        return sorted(self._entry_points().names)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for entry_point in self._entry_points.select(name=cmd_name):
+        for entry_point in self._entry_points().select(name=cmd_name):
             try:
                 command: click.Command = entry_point.load()
             except ModuleNotFoundError as error:
@@ -37,6 +35,20 @@ class EntryPointGroup(click.Group):
                 return _workstation_only(cmd_name, error)
             return command
         return None
+
+    def _entry_points(self) -> "EntryPoints":
+        from importlib.metadata import distribution
+
+        return distribution("roadwatch").entry_points.select(group=self._entry_point_group)
+
+
+class _RootGroup(EntryPointGroup):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name != "run":
+            return super().get_command(ctx, cmd_name)
+        from edge.commands.run import run  # Looking it up would cost the daemon 3 MiB for life.
+
+        return run
 
 
 def _workstation_only(name: str, error: ModuleNotFoundError) -> click.Command:
@@ -53,7 +65,7 @@ def _workstation_only(name: str, error: ModuleNotFoundError) -> click.Command:
 
 
 @click.group(
-    cls=EntryPointGroup,
+    cls=_RootGroup,
     entry_point_group="roadwatch.commands",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120, "show_default": True},
 )

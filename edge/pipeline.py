@@ -130,7 +130,8 @@ class Pipeline:
         if source is None or source.layout is not block.layout:
             row_events += [(0, event) for event in self.connect(source_name, block.layout)]
             source = self._sources[source_name]
-        self._positions.note(source_name, block)
+        if lender := self._positions.lenders.get(source_name):
+            lender.note(block)
         clock_s, breaks = source.clock.advance(block)
 
         verdicts: dict[str, list[Verdict]] = {name: [] for name in source.bound}
@@ -168,8 +169,7 @@ class Pipeline:
     def close(self) -> list[Event]:
         """End every source."""
         events = [event for name in self._sources for event in self.interrupt(name)]
-        for name in self._sources:
-            self._positions.withdraw(name)
+        self._positions.lenders.clear()
         self._sources.clear()
         return events
 
@@ -177,6 +177,7 @@ class Pipeline:
         """Let a source go on under another name, as when a logger starts its next hourly file."""
         if source := self._sources.pop(source_name, None):
             source.name, self._sources[new_name] = new_name, source
+            self._positions.lenders.pop(source_name, None)
 
     def swap(self, bundle: Bundle) -> list[Event]:
         """Go on with another bundle. Each monitor resumes from the one of its name, so an open plume stays open."""

@@ -6,36 +6,53 @@ from edge.binding import Selection
 from edge.sources import SourceFacts
 from firmware_bridge.channels import POSITION, ColumnError
 from firmware_bridge.frames import Block, Channel, Floats, Layout
-from firmware_bridge.track import Track
+from firmware_bridge.track import MAX_POSITION_AGE_S, Track
 
-_KEPT_S = 60.0  # A journal gives back each source's frames a batch at a time, so a borrower can be this far behind.
+
+class _Lender:
+    """A live source of positions. Until somebody borrows them, only its last block is kept, unparsed."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection, self._track = selection, Track()
+        self._unread: Block | None = None
+        self._is_borrowed = False
+
+    def note(self, block: Block) -> None:
+        if self._is_borrowed:
+            self._read()
+        self._unread = block
+
+    def at(self, arrival_s: Sequence[float]) -> Floats:
+        self._is_borrowed = True
+        self._read()
+        return self._track.at(arrival_s)
+
+    def _read(self) -> None:
+        block, self._unread = self._unread, None
+        if block and block.arrival_s:
+            # Of frames that arrived together only the last can be lent, so a flood adds one position a block.
+            last_rows = {arrived_s: row for row, arrived_s in enumerate(block.arrival_s)}
+            self._track.forget_before(block.arrival_s[0] - MAX_POSITION_AGE_S)
+            self._track.extend(list(last_rows), self._selection.read(block)[list(last_rows.values())])
 
 
 class Positions:
     """Live sources join by arrival time. A log joins its separate track by the frames' own time."""
 
     def __init__(self, track: Track | None) -> None:
+        self.lenders: dict[str, _Lender] = {}
+        """By source. Each is to be shown its source's blocks."""
         self._track = track
-        self._live: dict[str, tuple[Selection, Track]] = {}
 
     def offer(self, source: str, layout: Layout, facts: SourceFacts) -> None:
         """Follow a source from now on, if its columns hold a position."""
-        self._live.pop(source, None)
+        self.lenders.pop(source, None)
         try:
             selection = Selection(POSITION, layout, facts)
         except ColumnError:  # Its own monitors report that, if they need the column.
             return
         if all(selection.present[:2]):
-            self._live[source] = selection, Track()
-
-    def note(self, source: str, block: Block) -> None:
-        if block.arrival_s and source in self._live:
-            selection, track = self._live[source]
-            track.forget_before(block.arrival_s[0] - _KEPT_S)
-            track.extend(block.arrival_s, selection.read(block))
-
-    def withdraw(self, source: str) -> None:
-        self._live.pop(source, None)
+            self.lenders[source] = _Lender(selection)
 
     def borrowed_slots(self, wanted: Sequence[Channel], present: Sequence[bool], facts: SourceFacts) -> list[int]:
         """Where the `POSITION` channels stand among those wanted, if they are to come from elsewhere."""
@@ -49,5 +66,5 @@ class Positions:
         """The `POSITION` channels for each frame, or None if nothing has any to lend."""
         if self._track:
             return self._track.at(block.time_s)
-        lender = facts.position_from or next(iter(self._live), None)
-        return self._live[lender][1].at(block.arrival_s) if block.arrival_s and lender in self._live else None
+        lender = self.lenders.get(facts.position_from or next(iter(self.lenders), ""))
+        return lender.at(block.arrival_s) if lender and block.arrival_s else None

@@ -1,10 +1,22 @@
 """Frames that were recorded earlier, in a log or in a journal, in the one shape that all readers of them take."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from edge.sources import SourceFacts
 from firmware_bridge.frames import Block
+from firmware_bridge.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    """What the options of a command say about its logs. For a journal they override the vehicle's own facts."""
+
+    read: ReadOptions = field(default_factory=ReadOptions)
+    facts: SourceFacts = field(default_factory=SourceFacts)
+    track: Path | None = None
 
 
 class Delivery(NamedTuple):

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
@@ -12,27 +11,17 @@ from edge.bundle.loaded import Bundle
 from edge.gps_logs import read_track, zone_needed
 from edge.journal.replay import is_journal, read_journal
 from edge.pipeline import BindingError, Pipeline
-from edge.recording import Delivery, Recording
+from edge.recording import Delivery, LogOptions, Recording
 from edge.records import Record
 from edge.sources import SourceFacts
 from firmware_bridge.errors import FormatError
 from firmware_bridge.frames import Block
 from firmware_bridge.logs import Log, files_in
-from firmware_bridge.options import ReadOptions
 
 MAX_GAP_BETWEEN_FILES_S = 60.0
 """A file that starts this soon after the last one ended carries on from it, as a logger's hourly files do."""
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class LogOptions:
-    """What the options of a command say about its logs. For a journal they override the vehicle's own facts."""
-
-    read: ReadOptions = field(default_factory=ReadOptions)
-    facts: SourceFacts = field(default_factory=SourceFacts)
-    track: Path | None = None
 
 
 def open_recordings(paths: Sequence[Path], options: LogOptions) -> Iterator[Recording]:

@@ -33,21 +33,8 @@ def _session_options() -> Any:
     return options
 
 
-class _BoundBuffers:
-    """Fixed inputs and outputs for one row, which spare onnxruntime most of a call's overhead."""
-
-    def __init__(self, session: Any, inputs: dict[str, Array], outputs: dict[str, Array]) -> None:
-        self.inputs = [array.copy() for array in inputs.values()]
-        self.outputs = [array.copy() for array in outputs.values()]
-        self.binding = session.io_binding()
-        for name, array in zip(inputs, self.inputs, strict=True):
-            self.binding.bind_input(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
-        for name, array in zip(outputs, self.outputs, strict=True):
-            self.binding.bind_output(name, "cpu", 0, array.dtype.type, array.shape, array.ctypes.data)
-
-
 class Graph:
-    """A loaded ONNX graph. Its first input has a row a frame, and that row count fixes every other shape."""
+    """A loaded ONNX graph, from one array to one array. Each has a row for every frame."""
 
     def __init__(self, onnx_bytes: bytes) -> None:
         """Raises GraphError."""
@@ -56,24 +43,29 @@ class Graph:
             raise GraphError("the graph points at outside files")
         try:
             self._session = onnxruntime.InferenceSession(onnx_bytes, _session_options(), ["CPUExecutionProvider"])
+            (self._input,), (self._output,) = self._session.get_inputs(), self._session.get_outputs()
         except Exception as error:  # onnxruntime's errors share no narrower base.
             raise GraphError(f"onnxruntime {RUNTIME_VERSION} cannot load the graph: {error}") from error
-        self._input_names = [tensor.name for tensor in self._session.get_inputs()]
-        self._output_names = [tensor.name for tensor in self._session.get_outputs()]
-        self._one_row: _BoundBuffers | None = None
+        self._one_row: tuple[Array, Array, Any] | None = None
 
-    def run(self, *inputs: Array) -> list[Array]:
-        """The outputs, as new arrays, for inputs given in the graph's order and types. Raises GraphError."""
+    def run(self, rows: Array) -> Array:
+        """The answers, as a new array. Raises GraphError."""
         try:
-            if (bound := self._one_row) and len(inputs[0]) == 1:
-                for buffer, array in zip(bound.inputs, inputs, strict=True):
-                    buffer[...] = array
-                self._session.run_with_iobinding(bound.binding)
-                return [buffer.copy() for buffer in bound.outputs]
-            feed = dict(zip(self._input_names, inputs, strict=True))
-            outputs: list[Array] = self._session.run(self._output_names, feed)
-            if len(inputs[0]) == 1:
-                self._one_row = _BoundBuffers(self._session, feed, dict(zip(self._output_names, outputs, strict=True)))
+            if self._one_row and len(rows) == 1:
+                row, answer, binding = self._one_row
+                row[...] = rows
+                self._session.run_with_iobinding(binding)
+                return answer.copy()
+            answers: Array = self._session.run(None, {self._input.name: rows})[0]
+            if len(rows) == 1:
+                self._one_row = self._bind(rows.copy(), answers.copy())
         except Exception as error:
             raise GraphError(f"the graph failed: {error}") from error
-        return outputs
+        return answers
+
+    def _bind(self, row: Array, answer: Array) -> tuple[Array, Array, Any]:
+        """Fixed buffers spare a quiet line most of a call's overhead."""
+        binding = self._session.io_binding()
+        binding.bind_input(self._input.name, "cpu", 0, row.dtype.type, row.shape, row.ctypes.data)
+        binding.bind_output(self._output.name, "cpu", 0, answer.dtype.type, answer.shape, answer.ctypes.data)
+        return row, answer, binding

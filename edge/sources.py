@@ -4,6 +4,9 @@ from typing import Annotated
 
 import msgspec
 
+USUAL_NORMAL_STATUS = {"INST_STATUS": (963,), "ALARM_STATUS": (0,), "DIAG": (0,)}
+"""Picarro's and LI-COR's. A vehicle's own facts replace these, column by column."""
+
 
 class SetPoint(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Where an instrument holds a regulated column, in that column's own unit."""

@@ -36,7 +36,9 @@ def real_bundle(built_once):
 
 
 def from_monitors(records):
-    return [record for record in records if record["type"] == "frame" or record["monitor"]]
+    """Frames, then their events. A daemon's event waits for its sync, and so may trail the frame that raised it."""
+    events = [record for record in records if record["type"] == "event" and record["monitor"]]
+    return [record for record in records if record["type"] == "frame"] + events
 
 
 def over_a_serial_line(log, line_format, bundle, frames, tmp_path):
@@ -64,7 +66,7 @@ def test_a_real_log_gives_the_same_records_from_the_line_the_file_the_journal_an
     assert all(monitor in frame for frame in frames)
 
     live = over_a_serial_line(log, line_format, real_bundle, len(frames), tmp_path)
-    assert_same_records(live, scored, ignoring=("source", "id"))
+    assert_same_records(live, from_monitors(scored), ignoring=("source", "id"))
     replayed = json_lines(roadwatch("score", tmp_path / "state", "--bundle", real_bundle).stdout)
     assert_same_records(replayed, scored, ignoring=("source", "id"))
 

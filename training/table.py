@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.binding import Selection, locate
-from edge.recording import Delivery
-from edge.replay import LogOptions, open_recordings
+from edge.recording import Delivery, LogOptions
+from edge.replay import open_recordings
 from edge.sources import SourceFacts
 from firmware_bridge.channels import channel_of, find_column
 from firmware_bridge.errors import RoadwatchError
@@ -85,7 +85,7 @@ def read_table(
         for (source, layout), run in groupby(recording.deliveries, lambda d: (d.source, d.block.layout)):
             reader = _Reader(source, layout, recording.facts[source], channels, label)
             read.setdefault((source, reader.channels), []).extend(map(reader.read, run))
-        parts += [_Part(source, recording.optional, _stack(tables)) for (source, _), tables in read.items()]
+        parts += [_Part(source, recording.optional, stack(tables)) for (source, _), tables in read.items()]
     if not parts:
         raise RoadwatchError("The logs hold no frames.")
 
@@ -103,7 +103,7 @@ def read_table(
         else:
             raise RoadwatchError(f"Cannot use {part.name}: {problem}.")
     all_channels = tuple(channels or _union(usable))
-    return _stack([_aligned(table, all_channels, index) for index, table in enumerate(usable)])
+    return stack([_aligned(table, all_channels, index) for index, table in enumerate(usable)])
 
 
 class _Reader:
@@ -171,6 +171,7 @@ def _aligned(table: Table, channels: tuple[Channel, ...], log_index: int) -> Tab
     return replace(table, channels=channels, values=values, log_index=table.log_index + log_index)
 
 
-def _stack(tables: Sequence[Table]) -> Table:
+def stack(tables: Sequence[Table]) -> Table:
+    """One after another. They must have the same channels."""
     fields = ("values", "time_s", "log_index", "flagged", "labels")
     return Table(tables[0].channels, *(np.concatenate([getattr(table, name) for table in tables]) for name in fields))

@@ -7,10 +7,12 @@ import numpy as np
 
 from edge.runtime import Array, Graph, GraphError
 
+_Size = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
+
 
 class Tensor(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    dtype: Literal["<f4", "<f8", "<i4", "<i8", "|b1"]
-    shape: tuple[Annotated[int, msgspec.Meta(ge=0)], ...]
+    dtype: Literal["<f4", "<f8", "<i8"]
+    shape: tuple[_Size, _Size]
     data: bytes
 
     def __post_init__(self) -> None:
@@ -25,23 +27,19 @@ class Tensor(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class KnownAnswers(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    inputs: Annotated[tuple[Tensor, ...], msgspec.Meta(min_length=1)]
-    outputs: Annotated[tuple[Tensor, ...], msgspec.Meta(min_length=1)]
+    rows: Tensor
+    answers: Tensor
     tolerance: Annotated[float, msgspec.Meta(ge=0, le=0.01)]
     """Both absolute and relative."""
 
     def check(self, graph: Graph) -> None:
         """Raises GraphError unless the graph gives these answers."""
-        answers = graph.run(*(tensor.array() for tensor in self.inputs))
-        expected = [tensor.array() for tensor in self.outputs]
-        if [np.shape(answer) for answer in answers] != [array.shape for array in expected]:
-            raise GraphError("the graph's outputs are not the shape of its known answers")
-        for answer, array in zip(answers, expected, strict=True):
-            if answer.dtype.kind not in "fib":
-                raise GraphError("the graph's outputs are not numbers, as its known answers are")
-            wrong = ~np.isclose(answer, array, rtol=self.tolerance, atol=self.tolerance, equal_nan=True)
-            if wrong.any():
-                raise GraphError(
-                    f"the graph misses {wrong.sum()} of {wrong.size} known answers: "
-                    f"it gives {answer[wrong][0]:.9g} for {array[wrong][0]:.9g}"
-                )
+        given, expected = graph.run(self.rows.array()), self.answers.array()
+        if not isinstance(given, np.ndarray) or given.dtype.kind not in "fi" or given.shape != expected.shape:
+            raise GraphError("the graph's output is not the shape of its known answers")
+        wrong = ~np.isclose(given, expected, rtol=self.tolerance, atol=self.tolerance, equal_nan=True)
+        if wrong.any():
+            raise GraphError(
+                f"the graph misses {wrong.sum()} of {wrong.size} known answers: "
+                f"it gives {given[wrong][0]:.9g} for {expected[wrong][0]:.9g}"
+            )

@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from edge.bundle.budget import DEFAULT_BUDGET_MIB
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from edge.sources import SetPoint, SourceFacts
 from firmware_bridge.options import ReadOptions
 

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 from edge.commands.options import PATH, bundle_option, log_options, memory_budget_option
 from edge.config import Config, SourceSettings, load_config
 from edge.daemon.start import run_daemon
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from edge.state import STATE_HELP, StateFolder
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.formats import FORMATS

@@ -98,9 +98,8 @@ class Daemon:
             if len(block.seq) == rows <= MAX_BLOCK_ROWS:
                 self._score(line, block)
                 continue
-            for start in range(
-                0, rows, MAX_BLOCK_ROWS
-            ):  # Records take far more memory than the lines that they tell of.
+            # Records take far more memory than the lines that they tell of.
+            for start in range(0, rows, MAX_BLOCK_ROWS):
                 self._score(line, block[start : min(start + MAX_BLOCK_ROWS, rows)])
                 self._announcer.release()
 
@@ -243,4 +242,7 @@ class Daemon:
 def _milestones(status: Status) -> object:
     """What a fleet's rollout goes by."""
     update = status.update
-    return status.bundle, update and (update.proven, update.rejections, [trial.phase for trial in update.trials])
+    if update is None:
+        return status.bundle
+    phases = [trial.phase for trial in update.trials]
+    return status.bundle, update.proven, update.rejections, phases, update.check and update.check.reason

@@ -5,7 +5,8 @@ import logging
 import os
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from edge.config import Config
 from edge.daemon.line import Line
@@ -18,6 +19,8 @@ from edge.daemon.wakeup import Wakeup
 from edge.journal.batches import SourceSetup
 from edge.journal.writer import Journal
 from edge.state import StateFolder
+from edge.update.supervisor import Supervisor
+from firmware_bridge.errors import RoadwatchError
 
 _LOCK_WAIT_S = 3.0  # Long enough for an `install` that holds the folder to finish.
 _RUN_ID_BYTES = 6
@@ -40,7 +43,7 @@ def run_daemon(config: Config, state: StateFolder | None, *, prints: bool, frame
             cleanup.enter_context(state.lock(_LOCK_WAIT_S))
         scorer = Scorer(config, state, lines, run)
         if scorer.supervisor:
-            cleanup.callback(scorer.supervisor.stop)
+            cleanup.enter_context(_stopping_cleanly(scorer.supervisor))
         for line in lines.values():
             line.open(must_be_usable=len(lines) == 1)
             cleanup.callback(line.close)
@@ -57,6 +60,17 @@ def run_daemon(config: Config, state: StateFolder | None, *, prints: bool, frame
                 outlets.uplink = Uplink(config.mqtt, config.vehicle_id, run, outlets.journal, wakeup.ring)
         gc.freeze()  # Otherwise each full collection walks all that the imports made, and an alarm waits for it.
         Daemon(run, list(lines.values()), scorer, outlets, wakeup, config.memory_budget_mib).run(frame_limit)
+
+
+@contextmanager
+def _stopping_cleanly(supervisor: Supervisor) -> Iterator[None]:
+    """A refused port or config is no fault of the bundle's. Any other error is left to count as a crash."""
+    try:
+        yield
+    except (RoadwatchError, OSError):
+        supervisor.stop()
+        raise
+    supervisor.stop()
 
 
 def _create(state: StateFolder) -> None:

@@ -114,7 +114,7 @@ class ApsMonitor(Monitor):
 
     def score(self, readings: Readings) -> tuple[Sequence[Verdict], RowEvents]:
         values = readings.values
-        log_odds = self._run_flag(values)[0].ravel().tolist()
+        log_odds = self._run_flag(values).ravel().tolist()
         # The logistic function to six places, in a form that cannot overflow.
         probabilities = [round(5e5 + 5e5 * tanh(0.5 * margin)) / 1e6 for margin in log_odds]
         verdicts = list(map(ApsVerdict, repeat(False), probabilities))
@@ -142,7 +142,7 @@ class ApsMonitor(Monitor):
         flagged = [row for row, probability in enumerate(probabilities) if probability >= threshold]
         for start in range(0, len(flagged), _EXPLAINED_AT_ONCE):
             rows = flagged[start : start + _EXPLAINED_AT_ONCE]
-            for row, padded in zip(rows, self._run_drivers(values.take(rows, 0))[0].tolist(), strict=True):
+            for row, padded in zip(rows, self._run_drivers(values.take(rows, 0)).tolist(), strict=True):
                 columns = [column for column in padded if column != NO_DRIVER]
                 # Where too much is missing, a flag needs a reading behind it: a dead controller is not a leak.
                 if verdicts[row].fault is False or not all(isnan(values[row, column]) for column in columns):

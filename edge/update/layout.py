@@ -1,7 +1,7 @@
 """Where things stand in a fleet's repository, and what we add to TUF's metadata. Publisher and vehicle share this."""
 
 import msgspec
-from tuf.api.metadata import Signed  # type: ignore[attr-defined]
+from tuf.api.metadata import Signed
 
 from firmware_bridge.errors import RoadwatchError
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tuf.api import exceptions
-from tuf.api.metadata import Metadata, Root, TargetFile  # type: ignore[attr-defined]
-from tuf.ngclient import FetcherInterface, Updater  # type: ignore[attr-defined]
+from tuf.api.metadata import Metadata, Root, TargetFile
+from tuf.ngclient import FetcherInterface, Updater
 
 from edge.update.errors import AbsentError, NotNowError
 from edge.update.fetch import Remote, holds

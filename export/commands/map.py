@@ -9,7 +9,7 @@ import click
 
 from edge.bundle.loaded import NO_BUNDLE, load_bundle
 from edge.commands.options import PATH, bundle_option, log_options
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.survey_map.leaks import Leak, find_leaks
 from export.survey_map.page import survey_page
 from export.survey_map.survey import Survey, gather

@@ -7,7 +7,7 @@ from typing import get_args
 import click
 
 from edge.monitors.aps import ApsSpec, Costs, Library, RecipeName
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.commands.trainer import finish_training, trainer_options
 from export.graphs.aps import convert_aps
 from training.aps.examples import read_training_examples

@@ -8,7 +8,7 @@ from edge.bundle.budget import bundle_allowance_mib
 from edge.commands.options import memory_budget_option
 from edge.monitors.methane.monitor import FOE_GRAPH
 from edge.monitors.methane.spec import FoeClassifier, MethaneSpec
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.commands.trainer import finish_training, trainer_options
 from export.graphs.methane import estimated_memory_mib, prove_foe_graph
 from training.methane.classifiers import CLASSIFIERS

@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 from edge.commands.options import PATH
 from edge.monitors.sensors.spec import GRAPH_NAME
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.commands.trainer import finish_training, trainer_options
 from export.graphs.sensors import convert_sensors
 from firmware_bridge.channels import channel_of

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from securesystemslib.signer import CryptoSigner  # type: ignore[attr-defined]
+from securesystemslib.signer import CryptoSigner
 
 from edge.bundle.manifest import BundleError, decode_versioned
 from firmware_bridge.errors import RoadwatchError

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
-from securesystemslib.signer import Signer  # type: ignore[attr-defined]
-from tuf.api.metadata import Metadata, MetaFile, Root, Signed, Snapshot, TargetFile, Targets, Timestamp  # type: ignore[attr-defined]
+from securesystemslib.signer import Signer
+from tuf.api.metadata import Metadata, MetaFile, Root, Signed, Snapshot, TargetFile, Targets, Timestamp
 
 from edge.update.layout import (
     PLAN_TARGET,

@@ -33,24 +33,20 @@ def convert_aps(classifier: Classifier, table_values: Floats) -> dict[str, Prove
     def prepared(counters: Floats) -> Array:
         return tree_inputs(counters, fill_missing=classifier.fills_missing)
 
-    def flag(counters: Floats) -> list[Array]:
-        return [raw_margins(classifier.estimator, prepared(counters))]
+    def flag(counters: Floats) -> Array:
+        return raw_margins(classifier.estimator, prepared(counters))
 
-    def drivers(counters: Floats) -> list[Array]:
+    def drivers(counters: Floats) -> Array:
         credit = contributions.of(prepared(counters))
         strongest = np.argsort(-credit, axis=1, kind="stable")[:, :_DRIVERS]
-        return [np.where(np.take_along_axis(credit, strongest, axis=1) > 0, strongest, NO_DRIVER)]
+        return np.where(np.take_along_axis(credit, strongest, axis=1) > 0, strongest, NO_DRIVER)
 
     real = table_values[:: -(-len(table_values) // _REAL_ROWS), classifier.columns]
-    cases = [[case] for case in _cases(forest, real)]
-    known = [_made_up_rows(forest, width)]
+    cases = list(_cases(forest, real))
+    known = _made_up_rows(forest, width)
     return {
-        FLAG_GRAPH: prove(
-            _flag_graph(forest, width), flag, cases=cases, known_inputs=known, tolerance=_MARGIN_TOLERANCE
-        ),
-        DRIVERS_GRAPH: prove(
-            _drivers_graph(contributions, width), drivers, cases=cases, known_inputs=known, tolerance=0
-        ),
+        FLAG_GRAPH: prove(_flag_graph(forest, width), flag, cases=cases, known_rows=known, tolerance=_MARGIN_TOLERANCE),
+        DRIVERS_GRAPH: prove(_drivers_graph(contributions, width), drivers, cases=cases, known_rows=known, tolerance=0),
     }
 
 

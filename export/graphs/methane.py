@@ -63,9 +63,9 @@ def prove_foe_graph(fitted: Fitted, real_rows: Floats) -> ProvenGraph:
     real_rows = real_rows[:: math.ceil(len(real_rows) / _REAL_ROWS_PROVED)]
     return prove(
         foe_graph(fitted),
-        lambda rows: [_trained_scores(fitted, rows)],
-        cases=([rows] for rows in (real_rows, *_edge_rows(fitted, real_rows))),
-        known_inputs=[made_up],
+        lambda rows: _trained_scores(fitted, rows),
+        cases=(real_rows, *_edge_rows(fitted, real_rows)),
+        known_rows=made_up,
         tolerance=_TOLERANCE,
     )
 

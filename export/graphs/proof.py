@@ -1,7 +1,8 @@
 """Proof that a graph gives its trained model's answers. A model folder takes only graphs that have passed it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import onnx
 
@@ -23,25 +24,25 @@ class ProvenGraph:
 
 def prove(
     graph: onnx.ModelProto,
-    reference: Callable[..., Sequence[Array]],
+    reference: Callable[[Array], Array],
     *,
-    cases: Iterable[Sequence[Array]],
-    known_inputs: Sequence[Array],
+    cases: Iterable[Array],
+    known_rows: Array,
     tolerance: float,
 ) -> ProvenGraph:
-    """Run each case, a graph's inputs in order, through the gateway's runtime and through the trained model.
+    """Run each case, a block of rows, through the gateway's runtime and through the trained model.
 
-    `known_inputs` is a small case that ships with the graph, so it must not hold the user's own rows.
+    `known_rows` is a small case that ships with the graph, so it must not hold the user's own rows.
     Raises ProofError.
     """
     onnx_bytes = graph.SerializeToString(deterministic=True)
     rows_proved = 0
     try:
         loaded = Graph(onnx_bytes)
-        for inputs in (*cases, known_inputs):
-            answers = KnownAnswers(tuple(map(Tensor.of, inputs)), tuple(map(Tensor.of, reference(*inputs))), tolerance)
+        for rows in filter(len, chain(cases, [known_rows])):
+            answers = KnownAnswers(Tensor.of(rows), Tensor.of(reference(rows)), tolerance)
             answers.check(loaded)
-            rows_proved += len(inputs[0])
+            rows_proved += len(rows)
     except GraphError as error:
         raise ProofError(
             f"The ONNX graph disagrees with the trained model, so nothing was written: {error}. "

@@ -28,10 +28,8 @@ def convert_sensors(calibrated: Calibrated, real_rows: Floats) -> ProvenGraph:
     sizes = np.geomspace(0.1, 10, _KNOWN_ROWS)[:, None]
     known = mean + sd * sizes * np.random.default_rng(0).standard_normal((_KNOWN_ROWS, len(mean)))
     rows = np.vstack([real_rows[:: -(-len(real_rows) // _MOST_REAL_ROWS)], *_edge_cases(spec, mean)])
-    cases = [(case,) for case in np.split(rows, range(1, len(rows), _ROWS_A_CASE))]
-    return prove(
-        graph, lambda values: [scorer.outputs(values)], cases=cases, known_inputs=(known,), tolerance=_TOLERANCE
-    )
+    cases = np.split(rows, range(1, len(rows), _ROWS_A_CASE))
+    return prove(graph, scorer.outputs, cases=cases, known_rows=known, tolerance=_TOLERANCE)
 
 
 def _edge_cases(spec: SensorsSpec, mean: Floats) -> Iterator[Floats]:

@@ -18,8 +18,9 @@ from edge.journal.replay import is_journal, read_events
 from edge.monitors.methane.plumes import Plume, PlumeStarted
 from edge.monitors.methane.verdict import MethaneVerdict
 from edge.pipeline import BindingError
+from edge.recording import LogOptions
 from edge.records import Event, FrameRecord, verdicts_of
-from edge.replay import LogOptions, replay
+from edge.replay import replay
 from export.survey_map.faults import Fault, faults_of
 from export.survey_map.trace import LEVELS, MARKS, Sighting, Trace, plausible_time
 from firmware_bridge.logs import files_in

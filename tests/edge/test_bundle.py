@@ -33,7 +33,7 @@ def doubling_graph(spare_values=0):
 
 
 def bundle_bytes(graph=None, onnx_bytes=None, **manifest_fields):
-    proven = prove(graph or doubling_graph(), lambda x: [2 * x], cases=[], known_inputs=[ROWS_IN], tolerance=1e-9)
+    proven = prove(graph or doubling_graph(), lambda x: 2 * x, cases=[], known_rows=ROWS_IN, tolerance=1e-9)
     model = ConvertedModel.of(MethaneSpec(), {"extra": proven}, {}).model
     manifest = Manifest(**{"version": "1", "memory_mib": 1.0, "models": (model,)} | manifest_fields)
     return pack(manifest, {"methane": {"extra": onnx_bytes or proven.onnx_bytes}})
@@ -47,13 +47,13 @@ def path(tmp_path):
 
 def test_one_row_answers_are_not_overwritten_by_the_next_call():
     graph = Graph(doubling_graph().SerializeToString())
-    answers = [graph.run(np.array([[value]]))[0] for value in (1.0, 2.0, 3.0)]
+    answers = [graph.run(np.array([[value]])) for value in (1.0, 2.0, 3.0)]
     assert [answer.item() for answer in answers] == [2, 4, 6]
 
 
 def test_a_graph_that_disagrees_with_its_model_is_not_proven():
     with pytest.raises(ProofError, match="nothing was written"):
-        prove(doubling_graph(), lambda x: [np.abs(2 * x)], cases=[[-ROWS_IN]], known_inputs=[ROWS_IN], tolerance=1e-9)
+        prove(doubling_graph(), lambda x: np.abs(2 * x), cases=[-ROWS_IN], known_rows=ROWS_IN, tolerance=1e-9)
 
 
 @pytest.mark.parametrize(

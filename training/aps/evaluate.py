@@ -9,7 +9,7 @@ import numpy as np
 from edge.bundle.loaded import Bundle, LoadedModel
 from edge.monitors.aps import ApsSpec, ApsVerdict
 from edge.pipeline import Pipeline
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from training.aps.costs import Outcome
 from training.aps.examples import Examples
 from training.aps.report import add_outcome

@@ -10,7 +10,7 @@ import fastnumbers
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from firmware_bridge.channels import channel_of, find_column
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.text.numbers import MISSING

@@ -8,7 +8,7 @@ import click
 
 from edge.bundle.loaded import load_bundle
 from edge.commands.options import PATH, log_options, logs_argument
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import atomic_write, check_not_an_input
 from training.report import Report

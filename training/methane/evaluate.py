@@ -9,7 +9,7 @@ import numpy as np
 from edge.bundle.loaded import LoadedModel
 from edge.monitors.methane.spec import FoeClassifier, MethaneSpec
 from edge.monitors.methane.verdict import FOE_LEVELS
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from training.methane import plots
 from training.methane.level import Drive, drive
 from training.methane.report import add_level

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.bundle.loaded import LoadedModel
 from edge.monitors.sensors.spec import SensorsSpec
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from firmware_bridge.errors import RoadwatchError
 from training.report import Report
 from training.sensors.findings import add_findings

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from edge.replay import MAX_GAP_BETWEEN_FILES_S
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Floats
 from training.sensors.regulation import fit_settling, fit_wander
-from training.table import Table
+from training.table import Table, stack
 
 MIN_ROWS = 40
 MAX_SENSORS = 256
@@ -78,7 +78,7 @@ def prepare(training: Table, calibration: Table | None) -> History:
     tail = given.rows(slice(cut, None))
     if others:
         log.info(f"Only {len(others[0]):,} calibration rows are settled, so the last training rows join them.")
-        tail = _joined(tail, others[0])
+        tail = stack([tail, others[0]])
     return History(given.rows(slice(cut)), tail, len(given) - cut, period_s, settling, wander)
 
 
@@ -121,8 +121,3 @@ def _usable_rows(table: Table) -> NDArray[np.bool_]:
     if incomplete := int((~complete & ~table.flagged).sum()):
         log.info(f"Left out {incomplete:,} rows with a missing sensor.")
     return np.asarray(complete & ~table.flagged)
-
-
-def _joined(first: Table, second: Table) -> Table:
-    per_row = (np.concatenate([getattr(first, field.name), getattr(second, field.name)]) for field in fields(Table)[1:])
-    return Table(first.channels, *per_row)

@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from edge.binding import locate
-from edge.monitors.methane.instrument import USUAL_NORMAL_STATUS
-from edge.replay import LogOptions
-from edge.sources import SourceFacts
+from edge.recording import LogOptions
+from edge.sources import USUAL_NORMAL_STATUS, SourceFacts
 from firmware_bridge.channels import find_columns
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Channel, Layout

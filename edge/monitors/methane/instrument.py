@@ -7,11 +7,9 @@ from itertools import compress
 
 from edge.monitors.base import Context
 from edge.monitors.methane.verdict import Mark, MethaneVerdict
+from edge.sources import USUAL_NORMAL_STATUS
 from firmware_bridge.channels import channel_of, name_key
 from firmware_bridge.frames import Channel
-
-USUAL_NORMAL_STATUS = {"INST_STATUS": (963,), "ALARM_STATUS": (0,), "DIAG": (0,)}
-"""Picarro's and LI-COR's. A vehicle's own facts replace these, column by column."""
 
 _log = logging.getLogger(__name__)
 

@@ -65,7 +65,7 @@ class MethaneMonitor(Monitor):
 
 
 def _classify(graph: Graph, inputs: Floats, verdicts: Sequence[MethaneVerdict]) -> None:
-    for verdict, (low, medium, high) in zip(verdicts, graph.run(inputs)[0].tolist(), strict=True):
+    for verdict, (low, medium, high) in zip(verdicts, graph.run(inputs).tolist(), strict=True):
         if verdict.level == "unknown":
             continue
         if low >= medium and low >= high:  # NaN scores fail every comparison, and leave no level.

@@ -80,7 +80,7 @@ class SensorsMonitor(Monitor):
         if self._in_pieces and len(values) > PAPER_ROWS_PER_CALL:
             pieces = np.split(values, range(PAPER_ROWS_PER_CALL, len(values), PAPER_ROWS_PER_CALL))
             return [output for piece in pieces for output in self._outputs(piece)]
-        outputs: list[list[float]] = self._graph.run(values)[0].tolist()
+        outputs: list[list[float]] = self._graph.run(values).tolist()
         return outputs
 
     def _judge(self, frame: list[float], flaws: Flaws, output: list[float]) -> SensorsVerdict:

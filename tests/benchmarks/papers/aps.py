@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from edge.monitors.aps import Costs
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.model_folder import read_model_folder
 from tests.support import roadwatch
 from training.aps.evaluate import flag_examples

@@ -9,8 +9,9 @@ from edge.bundle.budget import DEFAULT_BUDGET_MIB, bundle_allowance_mib
 from edge.bundle.loaded import NO_BUNDLE
 from edge.monitors.methane.location import distance_m
 from edge.monitors.methane.plumes import Plume
+from edge.recording import LogOptions
 from edge.records import FrameRecord, verdicts_of
-from edge.replay import LogOptions, replay
+from edge.replay import replay
 from edge.sources import SourceFacts
 from export.commands.train_methane import SHARE_OF_BUNDLE_MEMORY
 from export.graphs.methane import estimated_memory_mib

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from tests.training.sensors.plant import exported
 from training.report import markdown_table
 from training.sensors.fit import fit_default, fit_linear, fit_paper

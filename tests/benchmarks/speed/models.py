@@ -11,7 +11,7 @@ from onnxmltools.convert.common.data_types import FloatTensorType
 
 from edge.bundle.budget import DEFAULT_BUDGET_MIB, bundle_allowance_mib
 from edge.monitors.aps import Costs
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.commands.train_methane import SHARE_OF_BUNDLE_MEMORY
 from export.graphs.methane import estimated_memory_mib
 from export.model_folder import read_model_folder

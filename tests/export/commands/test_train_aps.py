@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.commands.train_aps import train_aps
 from export.graphs import aps as graphs
 from export.graphs.proof import ProofError

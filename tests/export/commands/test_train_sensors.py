@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.commands.train_sensors import train_sensors
 from export.model_folder import read_model_folder
 from tests.support import json_lines, public_data, refusal, roadwatch

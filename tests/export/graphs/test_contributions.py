@@ -15,7 +15,7 @@ def contributions_by_graph(estimator, rows):
     builder.output(
         contributions.add_to(builder, builder.input("x", np.float64, [ROWS, WIDTH])), np.float32, [ROWS, WIDTH]
     )
-    (steps,) = Graph(builder.model().SerializeToString()).run(rows.astype(np.float64))
+    steps = Graph(builder.model().SerializeToString()).run(rows.astype(np.float64))
     assert np.array_equal(steps, contributions.of(rows))
     return steps * contributions.step
 

@@ -5,7 +5,7 @@ from edge.bundle.loaded import Bundle
 from edge.monitors.methane.monitor import FOE_GRAPH
 from edge.monitors.methane.spec import FoeClassifier, MethaneSpec
 from edge.monitors.methane.verdict import FOE_LEVELS
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.graphs import methane
 from export.graphs.proof import ProofError
 from export.model_folder import ConvertedModel

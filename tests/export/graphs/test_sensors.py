@@ -20,7 +20,7 @@ def test_the_graph_gives_the_models_answers_on_new_rows(intervals, offset):
     calibrated = (fit_paper(history, 0, intervals) if intervals else fit_default(history, 0)).calibrate()
     graph = Graph(convert_sensors(calibrated, history.calibration.values).onnx_bytes)
     rows = healthy(50, seed=1) + offset + np.random.default_rng(0).normal(0, 5, (50, 6))
-    assert graph.run(rows)[0] == pytest.approx(calibrated.scorer.outputs(rows), abs=1e-6)
+    assert graph.run(rows) == pytest.approx(calibrated.scorer.outputs(rows), abs=1e-6)
 
 
 def test_a_graph_that_disagrees_is_refused():

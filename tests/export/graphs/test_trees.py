@@ -45,14 +45,13 @@ def graph_of(forest, dtype=np.float32):
 
 
 def exported(estimator):
-    graph = Graph(graph_of(read_forest(estimator)).SerializeToString())
-    return lambda rows: graph.run(rows)[0]
+    return Graph(graph_of(read_forest(estimator)).SerializeToString()).run
 
 
 def proved(estimator, forest, rows):
-    cases = [[batch] for batch in (rows, *edge_cases(forest, rows))]
+    cases = (rows, *edge_cases(forest, rows))
     return prove(
-        graph_of(forest), lambda x: [raw_margins(estimator, x)], cases=cases, known_inputs=[rows[:2]], tolerance=1e-5
+        graph_of(forest), lambda x: raw_margins(estimator, x), cases=cases, known_rows=rows[:2], tolerance=1e-5
     )
 
 
@@ -113,7 +112,7 @@ def test_float64_rows_take_the_branches_of_their_float32_roundings(library):
     cases = np.concatenate(list(edge_cases(forest, rows))).clip(-1e38, 1e38)
     halfway = (cases.astype(np.float64) + float32_above(cases)) / 2
     for exact in np.nextafter(halfway, -np.inf), halfway, np.nextafter(halfway, np.inf):
-        np.testing.assert_allclose(graph.run(exact)[0], raw_margins(estimator, exact.astype(np.float32)), atol=1e-5)
+        np.testing.assert_allclose(graph.run(exact), raw_margins(estimator, exact.astype(np.float32)), atol=1e-5)
 
 
 def test_zero_as_missing_is_refused_instead_of_converted_wrongly():

@@ -10,7 +10,7 @@ import pytest
 from edge.bundle.loaded import NO_BUNDLE
 from edge.monitors.methane.emission import emission_from_peak_l_per_min
 from edge.monitors.methane.location import distance_m
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.survey_map.leaks import find_leaks
 from export.survey_map.route import route_lines
 from export.survey_map.survey import gather

@@ -7,7 +7,7 @@ import pytest
 
 from edge.bundle.loaded import NO_BUNDLE
 from edge.journal.database import journal_file
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from export.survey_map.faults import faults_of
 from export.survey_map.page import survey_page
 from export.survey_map.plan import plan_figure

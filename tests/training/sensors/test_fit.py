@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from edge.replay import LogOptions
+from edge.recording import LogOptions
 from edge.sources import SourceFacts
 from firmware_bridge.errors import RoadwatchError
 from tests.training.sensors.plant import NAMES, default_model, healthy, table_of, trained, warming, write_csv
