@@ -23,23 +23,24 @@ _OTHER_NAMES = {
     SPEED: ("carspeed", "gpsspeed", "vehiclespeed"),
 }
 
-# Each unit's quantity, and the scale and offset that take it to that quantity's first unit.
+# By quantity, each unit's spellings, and the scale and offset that take it to the first unit.
+_QUANTITIES: dict[str, dict[str, tuple[float, float]]] = {
+    "fraction": {"ppm ppmv μmol/mol umol/mol": (1, 0), "ppb ppbv nmol/mol": (1e-3, 0), "% pct percent": (1e4, 0)},
+    "speed": {"m/s mps": (1, 0), "km/h kmh kph": (1 / 3.6, 0), "mph": (0.44704, 0), "kn knots": (1852 / 3600, 0)},
+    "pressure": {
+        "kpa": (1, 0),
+        "pa": (1e-3, 0),
+        "hpa mbar mbars": (0.1, 0),
+        "bar": (100, 0),
+        "psi": (6.894757293168, 0),
+        "torr": (101.325 / 760, 0),
+    },
+    "temperature": {"c degc": (1, 0), "f degf": (5 / 9, -160 / 9), "k": (1, -273.15)},
+    "angle": {"deg ° degree degrees": (1, 0)},
+}
 _UNITS = {
     name: (quantity, scale, offset)
-    for quantity, units in {
-        "fraction": {"ppm ppmv μmol/mol umol/mol": (1, 0), "ppb ppbv nmol/mol": (1e-3, 0), "% pct percent": (1e4, 0)},
-        "speed": {"m/s mps": (1, 0), "km/h kmh kph": (1 / 3.6, 0), "mph": (0.44704, 0), "kn knots": (1852 / 3600, 0)},
-        "pressure": {
-            "kpa": (1, 0),
-            "pa": (1e-3, 0),
-            "hpa mbar": (0.1, 0),
-            "bar": (100, 0),
-            "psi": (6.894757293168, 0),
-            "torr": (101.325 / 760, 0),
-        },
-        "temperature": {"c degc": (1, 0), "f degf": (5 / 9, -160 / 9), "k": (1, -273.15)},
-        "angle": {"deg ° degree degrees": (1, 0)},
-    }.items()
+    for quantity, units in _QUANTITIES.items()
     for names, (scale, offset) in units.items()
     for name in names.split()
 }

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 
@@ -57,7 +57,7 @@ class Report:
         import matplotlib  # Slow to import, and `evaluate` may draw nothing.
         from matplotlib.figure import Figure
 
-        style = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
+        style: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9}
         image = io.BytesIO()
         with matplotlib.rc_context(style):
             figure = Figure(size_inches, layout="constrained")

@@ -129,7 +129,7 @@ class _Reader:
             values,
             np.array(block.time_s if any(block.time_s) else block.arrival_s or block.time_s, dtype=np.float64),
             np.zeros(len(block), np.intp),
-            np.array([[False] * len(block), *alarms]).any(axis=0),
+            np.logical_or.reduce([[False] * len(block), *alarms]),
             np.array([""] * len(block) if self._label_column is None else block.cells.text(self._label_column)),
         )
 

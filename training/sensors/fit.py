@@ -26,8 +26,8 @@ class _Unconverted(Graph):
     def __init__(self, outputs: Callable[[Floats], Floats]) -> None:
         self._outputs = outputs
 
-    def run(self, *inputs: Array) -> list[Array]:
-        return [self._outputs(*inputs)]
+    def run(self, rows: Array) -> Array:
+        return self._outputs(rows)
 
 
 @dataclass(frozen=True)
