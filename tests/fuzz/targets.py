@@ -3,10 +3,15 @@
 import contextlib
 import functools
 import io
+import json
 import operator
+import struct
 import tempfile
 import zipfile
 from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
 
 from edge.bundle.loaded import NO_BUNDLE, load_bundle
 from edge.bundle.measure import trial_block
@@ -16,12 +21,18 @@ from edge.pipeline import Pipeline
 from edge.records import encode_lines
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.formats import ReadOptions, make_decoder
+from firmware_bridge.frames import ArrayCells
 from firmware_bridge.wire.encoder import WireEncoder
 from firmware_bridge.wire.packets import CRC_BYTES, seal, unseal
 from firmware_bridge.wire.schema import Field, ValueType
 
 SAMPLE_BUNDLE = Path(__file__).parent.parent / "samples/v1/sample.bundle"
 _PACKET_MARK = b"\xfe\xfe\xfe"
+_ODD_VALUES = (
+    *(0, 1, -1, 2, 0.5, 5e-324, 1e-300, 1e300, 1.7e308, -1.7e308, 2**31, 2**63, 10**400),
+    *("", " ", "CH4", "lat", "time", "ppb", "%s{}\n\0", "x" * 5000, "type", "__class__", "class", "a-b"),
+    *(None, True, [], [[]], {}),
+)
 
 
 @functools.cache
@@ -74,24 +85,71 @@ def config(data):
 
 
 def bundle(data):
-    """JSON takes the place of a real bundle's manifest, since the zip's checksums would stop it otherwise."""
-    if data.startswith(b"{"):
-        packed = io.BytesIO()
-        with zipfile.ZipFile(packed, "w") as archive:
-            for name, member in (_sample_members() | {"manifest.json": data}).items():
-                archive.writestr(name, member)
-        data = packed.getvalue()
+    """A zip goes in as it is. Its checksums stop most changes, so other bytes make a manifest for a real model."""
     with contextlib.suppress(RoadwatchError):
-        pipeline = Pipeline(load_bundle(_as_file(data), memory_budget_mib=96))
+        path = _as_file(data if data.startswith(b"PK") or not data else _packed(data))
+        pipeline = Pipeline(load_bundle(path, memory_budget_mib=96))
         for model in pipeline.bundle.models:
             model.spec.describe()
-            encode_lines(pipeline.score("fuzz", trial_block(model.spec, 3)).records())
+            block = trial_block(model.spec, 5)
+            values = block.cells.numbers(tuple(range(len(model.spec.channels))))
+            values[1, :1], values[2, -1:], values[3] = np.nan, np.nan, 1e6
+            encode_lines(pipeline.score("fuzz", replace(block, cells=ArrayCells(values))).records())
+        list(map(event_line, pipeline.close()))
+
+
+def _packed(data):
+    """The first byte picks one of the sample's models. The rest is its manifest, or else changes to that."""
+    names = list(_sample_models())
+    name = names[data[0] % len(names)]
+    manifest = data[1:] if data[1:2] == b"{" else _changed(_sample_models()[name], data[1:])
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("manifest.json", manifest)
+        for member, graph in _sample_members().items():
+            if member.startswith(f"{name}/") and b'"%s": {' % Path(member).stem.encode() in manifest:
+                archive.writestr(member, graph)
+    return packed.getvalue()
+
+
+def _changed(manifest, changes):
+    """Every three bytes pick a value, and remove, double or replace it. Changed text would seldom stay JSON."""
+    document = json.loads(manifest)
+    places = list(_places(document))
+    for place, change in struct.iter_unpack("<HB", changes[: min(len(changes) // 3, 8) * 3]):
+        parent, key = places[place % len(places)]
+        with contextlib.suppress(LookupError, TypeError):  # An earlier change took it away, or it has no double.
+            if change < 24:
+                del parent[key]
+            elif change < 32:
+                parent[key] = parent[key] * 2
+            else:
+                parent[key] = _ODD_VALUES[change % len(_ODD_VALUES)]
+    return json.dumps(document).encode()
+
+
+def _places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from _places(value[key])
 
 
 @functools.cache
 def _sample_members():
     with zipfile.ZipFile(SAMPLE_BUNDLE) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
+
+
+@functools.cache
+def _sample_models():
+    """For each model, by name, the manifest of a bundle that holds it alone."""
+    whole = json.loads(_sample_members()["manifest.json"])
+    return {model["spec"]["name"]: json.dumps(whole | {"models": [model]}).encode() for model in whole["models"]}
+
+
+def _bundle_seeds():
+    manifests = [bytes([number]) + manifest for number, manifest in enumerate(_sample_models().values())]
+    return [*manifests, *(seed[:1] + b"\x20\0\x20" for seed in manifests), _packed(manifests[-1])]
 
 
 def _binary_seeds():
@@ -139,6 +197,6 @@ TARGETS = {
     ],
     binary: _binary_seeds,
     config: lambda: [_CONFIG],
-    bundle: lambda: [SAMPLE_BUNDLE.read_bytes(), _sample_members()["manifest.json"]],
+    bundle: _bundle_seeds,
 }
 """Each target, with what gives its seed inputs."""

@@ -3,23 +3,28 @@
 from typing import Annotated
 
 import msgspec
+import numpy as np
 
 from edge.monitors.base import Context, ModelSpec, Monitor, Name
 from edge.monitors.sensors.pace import Settling
+from edge.runtime import GraphError
 
 GRAPH_NAME = "sensors"
 
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 Rate = Annotated[float, msgspec.Meta(gt=0, le=1)]
 Frames = Annotated[int, msgspec.Meta(ge=1)]
+_Spread = Annotated[float, msgspec.Meta(ge=1e-100, le=1e100)]  # Wide enough for any unit, and nothing overflows.
+_Weight = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
+_LEAST_EIGENVALUE = 1e-6
 
 
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How one channel behaves in health, in its own unit."""
 
     mean: float
-    sd: Positive
-    span: Positive
+    sd: _Spread
+    span: _Spread
     lowest: float
     highest: float
     """A value outside these two is a fault at once."""
@@ -61,7 +66,7 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
     recipe: ResidualRecipe | PaperRecipe
     q_limit: Positive
     profiles: tuple[Profile, ...]
-    precision: tuple[tuple[float, ...], ...]
+    precision: tuple[tuple[_Weight, ...], ...]
     """The inverse covariance of the standardised channels, from which a missing one is estimated."""
     period_s: Positive | None = None
     """The usual time between training rows, if they had times."""
@@ -80,6 +85,11 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
             raise ValueError("a sensor model's settling names a channel that it lacks")
         if count not in (len(self.sensors), 2 * len(self.sensors)):
             raise ValueError("each variable of a sensor model needs one channel or two")
+        precision = np.array(self.precision)
+        try:
+            np.linalg.cholesky((precision + precision.T) / 2 - _LEAST_EIGENVALUE * np.eye(count))
+        except np.linalg.LinAlgError:
+            raise ValueError("a sensor model's precision must be positive definite") from None
 
     @property
     def sensors(self) -> tuple[str, ...]:
@@ -91,6 +101,8 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
     def start(self, context: Context) -> Monitor:
         from edge.monitors.sensors.monitor import SensorsMonitor  # Which imports this module.
 
+        if GRAPH_NAME not in context.graphs:
+            raise GraphError(f"Model {self.name!r} lacks its {GRAPH_NAME} graph. Train and export it again.")
         return SensorsMonitor(self, context)
 
     def describe(self) -> dict[str, str]:

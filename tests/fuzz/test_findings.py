@@ -1,0 +1,32 @@
+"""What fuzzing the bundle loader found: manifests that passed as sound, and then broke a monitor."""
+
+import json
+import zipfile
+
+import pytest
+
+from tests.fuzz.targets import SAMPLE_BUNDLE
+from tests.support import refusal
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "cause"),
+    [
+        (("graphs",), {}, "lacks its sensors graph"),
+        (("spec", "precision", 0, 0), 0, "positive definite"),
+        (("spec", "precision", 0, 1), 1e308, "precision[0][1]"),
+        (("spec", "profiles", 0, "sd"), 1e300, "profiles[0].sd"),
+        (("spec", "profiles", 0, "span"), 5e-324, "profiles[0].span"),
+    ],
+)
+def test_a_sensor_model_that_could_not_score_is_refused(tmp_path, place, value, cause):
+    with zipfile.ZipFile(SAMPLE_BUNDLE) as sample, zipfile.ZipFile(tmp_path / "x.bundle", "w") as changed:
+        manifest = json.loads(sample.read("manifest.json"))
+        parent = model = next(model for model in manifest["models"] if model["spec"]["name"] == "sensors")
+        for key in place[:-1]:
+            parent = parent[key]
+        parent[place[-1]] = value
+        changed.writestr("manifest.json", json.dumps(manifest | {"models": [model]}))
+        if model["graphs"]:
+            changed.writestr("sensors/sensors.onnx", sample.read("sensors/sensors.onnx"))
+    assert cause in refusal("score", SAMPLE_BUNDLE.with_name("frames.csv"), "--bundle", tmp_path / "x.bundle")
