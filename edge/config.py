@@ -67,8 +67,6 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     update: UpdateSettings | None = None
 
     def __post_init__(self) -> None:
-        if self.format_version > CONFIG_FORMAT_VERSION:
-            raise ValueError(f"format version {self.format_version} is newer than this roadwatch reads; upgrade it")
         if self.vehicle is not None and not _PLAIN_NAME.fullmatch(self.vehicle):
             raise ValueError(f"`vehicle` is {_PLAIN_NAME_RULE}")
         if self.bundle and self.update:

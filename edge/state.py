@@ -1,13 +1,12 @@
 """The folder in which a gateway keeps all that it must remember, and the lock that gives it one owner."""
 
-import fcntl
 import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
+from edge.locks import alone_in, is_in_use
+from edge.versions import refuse_if_newer
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import atomic_write, sync_folder
 
@@ -15,11 +14,6 @@ STATE_FORMAT_VERSION = 1
 SYSTEM_STATE = Path("/var/lib/roadwatch")
 STATE_VARIABLE = "ROADWATCH_STATE"
 STATE_HELP = f"The state folder.  [default: ${STATE_VARIABLE}, {SYSTEM_STATE} if it exists, ~/.local/state/roadwatch]"
-_LOCK_RETRY_S = 0.02
-
-
-class StateInUseError(RoadwatchError):
-    """Another process owns the state folder."""
 
 
 def default_state_path() -> Path:
@@ -69,52 +63,21 @@ class StateFolder:
             raise RoadwatchError(f"There is no state folder at {self.path}. Name the daemon's folder with --state.")
         self._checked_version()
 
-    @contextmanager
-    def lock(self, wait_s: float = 0.5) -> Iterator[None]:
-        """Own the folder for the length of the block. The short wait outlasts another's `is_locked`.
-
-        The lock is on the folder itself, so it needs no room on the disk, and it ends with the process.
-        Raises StateInUseError.
-        """
-        deadline_s = time.monotonic() + wait_s
-        with self._opened() as descriptor:
-            while not _try_lock(descriptor, fcntl.LOCK_EX):
-                if time.monotonic() >= deadline_s:
-                    raise StateInUseError(
-                        f"State folder {self.path} is locked: another roadwatch is already running in it. "
-                        "`roadwatch status` names its process. Stop that one, or use another --state."
-                    )
-                time.sleep(_LOCK_RETRY_S)
-            yield
+    def lock(self, wait_s: float = 0.5) -> AbstractContextManager[None]:
+        """Own the folder for the length of a `with` block. Raises InUseError."""
+        if_in_use = (
+            f"State folder {self.path} is locked: another roadwatch is already running in it. "
+            "`roadwatch status` names its process. Stop that one, or use another --state."
+        )
+        return alone_in(self.path, if_in_use, wait_s)
 
     def is_locked(self) -> bool:
-        with self._opened() as descriptor:
-            return not _try_lock(descriptor, fcntl.LOCK_SH)
-
-    @contextmanager
-    def _opened(self) -> Iterator[int]:
-        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            yield descriptor
-        finally:
-            os.close(descriptor)
+        return is_in_use(self.path)
 
     def _checked_version(self) -> int | None:
         try:
             version = int(self._version_file.read_bytes())
         except (FileNotFoundError, ValueError):  # A damaged marker must not keep the daemon from starting.
             return None
-        if version > STATE_FORMAT_VERSION:
-            raise RoadwatchError(
-                f"State folder {self.path} has format version {version}, which is newer than this roadwatch reads "
-                f"({STATE_FORMAT_VERSION}). Upgrade roadwatch, or use another --state."
-            )
+        refuse_if_newer(f"State folder {self.path}", version, STATE_FORMAT_VERSION)
         return version
-
-
-def _try_lock(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from edge.versions import refuse_if_newer
 from firmware_bridge.errors import RoadwatchError
 
 MAX_TOML_BYTES = 2**20
 
-_Document = TypeVar("_Document")
+_Document = TypeVar("_Document", bound=msgspec.Struct)
 _Convert = Callable[[Any, Any], Any]
 
 
@@ -23,7 +24,10 @@ class _MistakeError(Exception):
 
 
 def load_toml(path: Path, kind: type[_Document]) -> _Document:
-    """Fields of type `Path` are taken from the file's own folder. Raises RoadwatchError, or OSError."""
+    """The default of the struct's `format_version` is the newest that is read. Paths start at the file's folder.
+
+    Raises RoadwatchError, or OSError.
+    """
     with path.open("rb") as file:
         data = file.read(MAX_TOML_BYTES + 1)
     if len(data) > MAX_TOML_BYTES:
@@ -36,7 +40,9 @@ def load_toml(path: Path, kind: type[_Document]) -> _Document:
 
     convert: _Convert = functools.partial(msgspec.convert, dec_hook=read_path)
     try:
-        table = tomllib.loads(data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        table = tomllib.loads(data.decode("utf-8-sig"))
+        if type(version := table.get("format_version")) is int:  # First, since a newer file may have newer keys.
+            refuse_if_newer(path, version, _newest_version(kind))
         _check(table, inspect.type_info(kind), "", convert)
     except UnicodeDecodeError as error:
         raise RoadwatchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
@@ -46,6 +52,11 @@ def load_toml(path: Path, kind: type[_Document]) -> _Document:
         raise RoadwatchError(f"{path}: {mistake}") from mistake
     document: _Document = convert(table, kind)
     return document
+
+
+def _newest_version(kind: type[msgspec.Struct]) -> int:
+    defaults = {field.name: field.default for field in msgspec.structs.fields(kind)}
+    return int(defaults["format_version"])
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

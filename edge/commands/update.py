@@ -1,6 +1,6 @@
 """`roadwatch update`: one check of the fleet's repository."""
 
-import shutil
+import os
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -15,6 +15,7 @@ from edge.update.client import check_for_update
 from edge.update.fetch import is_web_address
 from edge.update.settings import UpdateSettings
 from edge.update.staging import announcement, open_store
+from edge.update.trust import trust_only
 from firmware_bridge.errors import RoadwatchError
 
 
@@ -44,7 +45,7 @@ def update(
     """
     if not (config_path or source):
         raise click.UsageError("Say where the updates are, with --config FILE or --from URL_OR_DIR.")
-    if reset_trust and not (root and root.is_file()):
+    if reset_trust and not root:
         raise click.UsageError("--reset-trust needs the root.json to trust instead, given with --root.")
     config = load_config(config_path) if config_path else Config()
     settings = _settings(config, config_path or Path(), source)
@@ -53,9 +54,8 @@ def update(
         return
 
     with open_store(StateFolder.at(state or config.state)) as store:
-        if reset_trust:
-            shutil.rmtree(store.trust)
-            store.create()
+        if reset_trust and root:
+            trust_only(store.trust, root)
         # Without the config that names it, a vehicle must still take its own place in a rollout.
         earlier = None if config_path else store.check.read()
         check = check_for_update(
@@ -72,8 +72,12 @@ def update(
 
 def _settings(config: Config, config_path: Path, source: str | None) -> UpdateSettings | None:
     if source:
-        source = unquote(urlsplit(source).path) if source.startswith("file:///") else source
-        return replace(config.update, url=source) if config.update else UpdateSettings(url=source)
-    if config.update is None or is_web_address(config.update.url):
-        return config.update
-    return replace(config.update, url=str(config_path.parent / config.update.url))
+        return replace(config.update or UpdateSettings(url=source), url=_located(source, Path()))
+    return config.update and replace(config.update, url=_located(config.update.url, config_path.parent))
+
+
+def _located(url: str, base: Path) -> str:
+    """A web address as it is. A folder, written as a path or as a file URL, is found from `base`."""
+    if is_web_address(url):
+        return url
+    return str(base / os.path.expanduser(unquote(urlsplit(url).path) if url.startswith("file:///") else url))  # noqa: PTH111

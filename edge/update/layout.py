@@ -3,6 +3,7 @@
 import msgspec
 from tuf.api.metadata import Signed
 
+from edge.versions import refuse_if_newer
 from firmware_bridge.errors import RoadwatchError
 
 REPOSITORY_FORMAT_VERSION = 1
@@ -26,11 +27,7 @@ def stamp_of(metadata: Signed) -> Stamp:
         stamp = msgspec.convert(metadata.unrecognized_fields.get(STAMP_FIELD), Stamp)
     except msgspec.ValidationError as error:
         raise RoadwatchError(f"This {metadata.type}.json was not made by `roadwatch fleet`.") from error
-    if stamp.format_version > REPOSITORY_FORMAT_VERSION:
-        raise RoadwatchError(
-            f"The repository has format version {stamp.format_version}, which is newer than this roadwatch reads "
-            f"({REPOSITORY_FORMAT_VERSION}). Upgrade roadwatch."
-        )
+    refuse_if_newer("The repository", stamp.format_version, REPOSITORY_FORMAT_VERSION)
     return stamp
 
 

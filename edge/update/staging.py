@@ -11,10 +11,10 @@ from edge.bundle.budget import DEFAULT_BUDGET_MIB, bundle_allowance_mib, check_f
 from edge.bundle.loaded import load_bundle
 from edge.bundle.manifest import BundleError
 from edge.bundle.measure import measure_bundle_mib
-from edge.state import StateFolder, StateInUseError
+from edge.locks import InUseError, alone_in
+from edge.state import StateFolder
 from edge.update.coverage import lost_monitor
 from edge.update.keeper import known_as
-from edge.update.locks import alone_in
 from edge.update.slots import Offer, activated
 from edge.update.store import Gateway, Outcome, Store, crc32_of
 from edge.update.terms import Terms
@@ -32,7 +32,7 @@ def open_store(state: StateFolder) -> Iterator[Store]:
     state.create()
     store = Store(state)
     store.create()
-    with alone_in(store.path, "update or install"):
+    with alone_in(store.path, f"Another update or install is at work in {state.path}. Try again when it has finished."):
         yield store
 
 
@@ -71,7 +71,7 @@ def deliver(store: Store, offer: Offer, *, by_technician: bool) -> Outcome:
     if slots.is_active(offer.sha256):
         return "current"
     if by_technician or slots.active is None:
-        with suppress(StateInUseError), store.state.lock():
+        with suppress(InUseError), store.state.lock():
             # However the last run ended, that was not this bundle's doing.
             store.slots.write(replace(activated(store.read_slots(), offer), running_in_boot=None))
             return "activated"

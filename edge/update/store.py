@@ -14,7 +14,7 @@ import msgspec
 from edge.sources import SourceFacts
 from edge.state import StateFolder
 from edge.update.slots import Offer, Slots
-from firmware_bridge.errors import RoadwatchError
+from edge.versions import refuse_if_newer
 from firmware_bridge.files import atomic_write, sync_folder
 from firmware_bridge.frames import Layout
 from firmware_bridge.limits import READ_BYTES
@@ -74,11 +74,7 @@ class Note(Generic[_Content]):
         for path in self._copies:
             try:
                 envelope = msgspec.json.decode(path.read_bytes(), type=_Envelope)
-                if envelope.format_version > STORE_FORMAT_VERSION:
-                    raise RoadwatchError(
-                        f"{path} has format version {envelope.format_version}, which is newer than this roadwatch "
-                        f"reads ({STORE_FORMAT_VERSION}). Upgrade roadwatch."
-                    )
+                refuse_if_newer(path, envelope.format_version, STORE_FORMAT_VERSION)
                 return msgspec.json.decode(envelope.content, type=self._kind)
             except (OSError, ValueError):
                 continue

@@ -1,6 +1,7 @@
 """From the root of trust to a verified plan, through The Update Framework."""
 
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -56,6 +57,17 @@ def verified_plan(remote: Remote, folder: Path, given_root: Path | None) -> Plan
             "The update waits until the clock is set."
         )
     return decode_plan(_plan_document(remote, folder / PLAN_TARGET, target))
+
+
+def trust_only(folder: Path, root: Path) -> None:
+    """Forget the trusted fleet, and trust this root. Raises RoadwatchError, and changes nothing, for a bad one."""
+    _fleet_of(root)
+    document = root.read_bytes()
+    shutil.rmtree(folder)
+    folder.mkdir()
+    sync_folder(folder.parent)
+    with atomic_write(folder / _ANCHOR) as file:
+        file.write(document)
 
 
 def _plan_document(remote: Remote, path: Path, target: TargetFile | None) -> bytes:

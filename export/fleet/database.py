@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from edge.versions import refuse_if_newer
 from export.fleet.reports import HistoryEntry, Message, Vehicle, history_entry, updated
 from firmware_bridge.errors import RoadwatchError
 
@@ -101,11 +102,7 @@ def open_reports(path: Path) -> Iterator[Reports]:
                 raise RoadwatchError(
                     f"{path} is a database, but not one of fleet reports. Name another with --reports."
                 )
-            elif version > REPORTS_FORMAT_VERSION:
-                raise RoadwatchError(
-                    f"{path} has format version {version}, which is newer than this roadwatch reads "
-                    f"({REPORTS_FORMAT_VERSION}). Upgrade roadwatch."
-                )
+            refuse_if_newer(path, version, REPORTS_FORMAT_VERSION)
             yield Reports(connection)
     except (sqlite3.Error, msgspec.DecodeError) as error:
         raise RoadwatchError(

@@ -5,7 +5,7 @@ import hashlib
 import logging
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from securesystemslib.signer import Signer
 from tuf.api.metadata import Metadata, MetaFile, Root, Signed, Snapshot, TargetFile, Targets, Timestamp
 
+from edge.locks import alone_in
 from edge.update.layout import (
     PLAN_TARGET,
     REPOSITORY_FORMAT_VERSION,
@@ -23,7 +24,6 @@ from edge.update.layout import (
     plan_name,
     stamp_of,
 )
-from edge.update.locks import alone_in
 from edge.update.plan import MAX_PLAN_BYTES, Plan
 from export.fleet.keys import Keys
 from export.fleet.repository import (
@@ -63,6 +63,10 @@ def _write(path: Path, data: bytes) -> None:
         sync_folder(path.parent.parent)
     with atomic_write(path) as file:
         file.write(data)
+
+
+def _only_publisher(repository: Path) -> AbstractContextManager[None]:
+    return alone_in(repository, f"Another publisher is at work in {repository}. Try again when it has finished.")
 
 
 def _signed(content: Signed, signers: Sequence[Signer]) -> bytes:
@@ -110,7 +114,7 @@ def create_repository(repository: Path, keys: Keys, days: int = DEFAULT_DAYS) ->
     if keys.in_use:
         raise RoadwatchError(f"{keys.folder} already holds a fleet's keys. Give --keys a new folder.")
     repository.mkdir(parents=True, exist_ok=True)
-    with alone_in(repository, "publisher"):
+    with _only_publisher(repository):
         if (repository / "root.json").exists() or metadata_path(repository, Root.type, 1).exists():
             raise RoadwatchError(f"{repository} is already a fleet's repository. Name a new folder.")
         signing = _Signing(repository, os.urandom(8).hex(), timedelta(days))
@@ -138,7 +142,7 @@ def open_publisher(repository: Path, keys: Keys) -> Iterator["Publisher"]:
     """Be the repository's only publisher, and first finish a rotation that was cut short. Raises RoadwatchError."""
     keys.keep_out_of(repository)
     check_is_repository(repository)
-    with alone_in(repository, "publisher"):
+    with _only_publisher(repository):
         if is_rotation_due(repository, keys.first_root_sha256()):
             _adopt_pending_root(repository)
         yield Publisher(repository, keys)

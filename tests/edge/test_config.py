@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from edge import config as config_module
 from edge.config import Config, load_config
-from edge.state import StateFolder, StateInUseError
+from edge.locks import InUseError
+from edge.state import StateFolder
 from firmware_bridge.errors import RoadwatchError
 from tests.support import PROJECT
 
@@ -20,11 +21,16 @@ def load(folder, text, encoding="utf-8"):
     return load_config(folder / "config.toml")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_config_saved_on_windows_loads_with_paths_taken_from_its_folder(tmp_path, encoding):
     config = load(tmp_path, f'state = "here"\n{SOURCE}inlet_delay_s = 4'.replace("\n", "\r\n"), encoding)
     source = config.sources["analyser"]
     assert (config.state, source.port, source.facts.inlet_delay_s) == (tmp_path / "here", Path("/dev/ttyUSB0"), 4)
+
+
+def test_a_config_saved_as_utf_16_is_refused_with_the_remedy(tmp_path):
+    with pytest.raises(RoadwatchError, match="Save it as UTF-8"):
+        load(tmp_path, SOURCE, "utf-16")
 
 
 @pytest.mark.parametrize(
@@ -41,7 +47,7 @@ def test_a_config_saved_on_windows_loads_with_paths_taken_from_its_folder(tmp_pa
         (SOURCE + "position_from = 'gsp'", "must be one of: analyser"),
         (SOURCE + "send_alarms = true", "needs the binary format"),
         ("vehicle = 'van/#'", "`vehicle` is up to 64 letters"),
-        ("format_version = 2", "newer than this roadwatch reads"),
+        ("format_version = 2\nlater_key = 1", "newer than this roadwatch reads"),
         ("bundle = 'a'\n[update]\nurl = 'b'", "would never be updated"),
         (BROKER + "topic_prefix = 'fleet/#'", "`topic_prefix`"),
         (BROKER + "tls = false\nusername = 'van'", "without TLS"),
@@ -90,7 +96,7 @@ def test_a_state_folder_has_one_owner_at_a_time(tmp_path):
     state = StateFolder(tmp_path)
     with state.lock():
         assert state.is_locked()
-        with pytest.raises(StateInUseError), state.lock(wait_s=0):
+        with pytest.raises(InUseError), state.lock(wait_s=0):
             pass
     assert not state.is_locked()
 

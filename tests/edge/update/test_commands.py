@@ -72,6 +72,26 @@ def test_update_from_a_folder_needs_no_config_and_the_root_only_once(operator, t
     roadwatch("update", "--from", other.repo, "--state", tmp_path / "fresh", "--root", other.root, "--reset-trust")
 
 
+def test_a_slip_with_reset_trust_leaves_the_vehicle_a_root(operator, tmp_path):
+    def update_from(repo, *options):
+        return "update", "--from", repo, "--state", tmp_path / "fresh", *options
+
+    roadwatch(*update_from(operator.repo, "--root", operator.root))
+    not_a_root = operator.repo / "metadata/timestamp.json"
+    assert "not a signed root" in refusal(*update_from(operator.repo, "--root", not_a_root, "--reset-trust"))
+    roadwatch(*update_from(operator.repo))
+    other = Operator(tmp_path / "other")
+    assert "mounted" in refusal(*update_from(tmp_path / "absent", "--root", other.root, "--reset-trust"))
+    roadwatch(*update_from(other.repo))
+
+
+def test_a_config_can_name_its_repository_by_a_file_url(operator, tmp_path):
+    config = tmp_path / "van.toml"
+    config.write_text(f'state = "fresh"\n[update]\nurl = "{operator.repo.as_uri()}"\nroot = "{operator.root}"')
+    roadwatch("update", "--config", config)
+    assert active_version(tmp_path / "fresh") == "old"
+
+
 def test_a_second_updater_is_refused(new_bundle, state):
     with open_store(StateFolder(state)):
         assert "Another update or install" in refusal("install", new_bundle, "--state", state)
