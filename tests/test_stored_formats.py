@@ -1,0 +1,223 @@
+"""What a release stored opens in every later one. The samples are never made again: a new version adds a folder."""
+
+import json
+import re
+import shutil
+import sqlite3
+import time
+import zipfile
+from collections import Counter
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from securesystemslib.signer import SSlibKey
+
+from edge.commands.update import update
+from edge.config import load_config
+from edge.journal.replay import read_events, read_journal
+from edge.state import StateFolder
+from edge.update.plan import Plan
+from edge.update.status import read_status
+from export.fleet import publisher
+from export.fleet.keys import Keys
+from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.wire.packets import CRC_BYTES, seal, unseal
+from tests.edge.daemon.rig import Rig
+from tests.export.fleet.signing import Operator
+from tests.support import assert_same_records, json_lines, refusal, roadwatch
+
+SAMPLES = Path(__file__).parent / "samples/v1"
+WHILE_THE_METADATA_HELD = datetime(2027, 1, 10, tzinfo=UTC)
+NEWER = r"format version 99\b.* newer than this roadwatch reads"
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "samples", symlinks=True))
+
+
+def scored(log, bundle="sample.bundle"):
+    return json_lines(roadwatch("score", log, "--bundle", bundle).stdout)
+
+
+def cut_to(record, stored):
+    """A later release may add fields."""
+    return {key: cut_to(record[key], stored[key]) for key in stored} if isinstance(stored, dict) else record
+
+
+def assert_as_stored(records, stored):
+    assert_same_records([cut_to(*pair) for pair in zip(records, stored, strict=True)], stored)
+
+
+def stored_frames(*keys):
+    frames = [record for record in json_lines(Path("records.jsonl").read_text()) if record["type"] == "frame"]
+    return [{key: frame[key] for key in keys} for frame in frames]
+
+
+def test_the_bundle_gives_the_records_that_it_gave():
+    assert_as_stored(scored("frames.csv"), json_lines(Path("records.jsonl").read_text()))
+    assert "sample" in roadwatch("inspect", "sample.bundle").stdout
+
+
+def test_the_model_folder_exports_and_gives_the_verdicts_that_it_gave():
+    roadwatch("export", "model", "-o", "new.bundle")
+    frames = [record for record in scored("frames.csv", "new.bundle") if record["type"] == "frame"]
+    assert_as_stored(frames, stored_frames("seq", "paper"))
+
+
+@pytest.mark.parametrize("journal", ["state", "snapshot.sqlite"])
+def test_the_journal_gives_every_frame_and_event(journal):
+    frames = Counter()
+    for recording in read_journal(Path(journal)):
+        for delivery in recording.deliveries:
+            frames[delivery.source, delivery.block.layout.format] += len(delivery.block)
+    assert frames == {("analyser", "csv"): 60, ("engine", "binary"): 60, ("gps", "nmea"): 30}
+    events = Counter(event["event"] for event in read_events(Path(journal)))
+    assert events == {"plume_started": 2, "plume": 1, "update_installed": 1, "source_lost": 3}
+    (plume,) = (record for record in scored(journal) if record.get("event") == "plume")
+    assert (plume["max_ch4_ppm"], plume["lat"]) == pytest.approx((6.1676, 41.6013), abs=1e-3)
+
+
+def test_a_daemon_carries_on_in_the_state_folder():
+    status = json.loads(roadwatch("status", "--state", "state", "--json").stdout)
+    assert (status["bundle"], status["update"]["proven"], status["sources"]["gps"]["frames"]) == ("1.0", True, 30)
+    with Rig(Path.cwd()) as rig:
+        device = rig.device()
+        daemon = rig.run_port(device, "--frames", 3)
+        device.send_clean_air()
+        daemon.wait()
+    assert [frame["bundle"] for frame in daemon.frames()] == ["1.0"] * 3
+    assert len(list(read_journal(Path("state")))) == 2
+
+
+def test_the_repository_and_the_reports_give_the_fleets_status():
+    status = json.loads(roadwatch("fleet", "status", "repo", "--json").stdout)
+    reach = {release["version"]: release["reach"] for release in status["releases"]}
+    assert reach == {"1.0": "100%, pinned: van-1", "2.0": "20%, group depot"}
+    assert [(row["id"], row["bundle"], row["phase"]) for row in status["vehicles"]] == [("van-1", "1.0", "proven")]
+    assert "update_installed  1.0" in roadwatch("fleet", "status", "repo", "--vehicle", "van-1").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "version"),
+    [
+        ("--config config.toml", "1.0"),
+        ("--from repo --state state --vehicle van-2", "2.0"),
+        ("--from repo --state new --vehicle van-2 --root repo/metadata/1.root.json", "2.0"),
+    ],
+)
+def test_vehicles_old_and_new_follow_the_repository(arguments, version, monkeypatch):
+    class Then(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return WHILE_THE_METADATA_HELD
+
+    monkeypatch.setattr("datetime.datetime", Then)
+    monkeypatch.setattr(time, "time", WHILE_THE_METADATA_HELD.timestamp)
+    CliRunner().invoke(update, arguments, catch_exceptions=False, standalone_mode=False)
+    status = read_status(StateFolder(Path("new" if "new" in arguments else "state")))
+    assert (status.bundle, status.check.version) == (version, version)
+
+
+def write_keys_folder(format_version):
+    """No private key is kept among the samples, so this spells the format out."""
+    private = Ed25519PrivateKey.generate()
+    key_id = SSlibKey.from_crypto(private.public_key()).keyid
+    pem = private.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    Path("keys").mkdir()
+    Path(f"keys/targets-{key_id[:8]}.pem").write_bytes(pem)
+    Path("keys/keys.json").write_text(json.dumps({"format_version": format_version, "first_root_sha256": "ab" * 32}))
+    return key_id
+
+
+def test_a_keys_folder_opens():
+    key_id, keys = write_keys_folder(1), Keys(Path("keys"))
+    assert (keys.first_root_sha256(), keys.signer("targets", key_id).public_key.keyid) == ("ab" * 32, key_id)
+
+
+def test_the_config_loads():
+    config = load_config(Path("config.toml"))
+    assert [source.format for source in config.sources.values()] == ["csv", "nmea", "binary"]
+    assert config.sources["analyser"].set_points["CavityPressure"].value == 140
+    assert (config.vehicle, config.journal.max_mib, config.mqtt.address) == ("van-1", 64, "127.0.0.1:18831")
+
+
+def test_the_scenario_passes():
+    assert "1 of 1 scenarios passed" in roadwatch("bench", "scenario.toml").stdout
+
+
+def test_the_binary_capture_holds_what_the_journal_kept_of_it():
+    def verdicts(log):
+        return [[record["time"], record["paper"]] for record in scored(log) if "paper" in record]
+
+    captured = verdicts("capture.bin")
+    assert len(captured) == 60
+    assert_same_records(captured, verdicts("snapshot.sqlite"))
+
+
+def from_a_later_release(document):
+    """With a key that this release does not know, which must not be what it complains of."""
+    document = re.sub(rb'"format_version": ?1', b'"later":0,"format_version":99', document)
+    return document.replace(b"format_version = 1", b"later = 0\nformat_version = 99")
+
+
+def make_newer(path):
+    if path.suffix == ".sqlite":
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("PRAGMA user_version = 99")
+    elif path.suffix == ".bundle":
+        with zipfile.ZipFile(SAMPLES / path) as old, zipfile.ZipFile(path, "w") as new:
+            new.writestr("manifest.json", from_a_later_release(old.read("manifest.json")))
+    elif path.name == "format-version":
+        path.write_text("99\n")
+    else:
+        path.write_bytes(from_a_later_release(path.read_bytes()))
+
+
+@pytest.mark.parametrize(
+    ("file", "command"),
+    [
+        ("sample.bundle", "inspect sample.bundle"),
+        ("model/model.json", "export model -o new.bundle"),
+        ("state/format-version", "run --port absent --format csv --state state"),
+        ("state/journal.sqlite", "snapshot --state state -o new.sqlite"),
+        ("state/update/slots.json", "status --state state"),
+        ("snapshot.sqlite", "score snapshot.sqlite"),
+        ("repo.reports.sqlite", "fleet status repo"),
+        ("config.toml", "run --config config.toml"),
+        ("scenario.toml", "bench scenario.toml"),
+    ],
+)
+def test_a_newer_file_is_refused_and_left_alone(file, command):
+    make_newer(Path(file))
+    before = Path(file).read_bytes()
+    assert re.search(NEWER, refusal(*command.split(), timeout=90))
+    assert Path(file).read_bytes() == before
+
+
+@pytest.mark.parametrize("part", ["metadata", "plan"])
+def test_a_newer_repository_is_refused_by_operator_and_vehicle(part, tmp_path, monkeypatch):
+    with Operator(tmp_path).publisher() as signing, pytest.raises(RoadwatchError, match=NEWER):  # noqa: PT012
+        if part == "metadata":
+            monkeypatch.setattr(publisher, "REPOSITORY_FORMAT_VERSION", 99)
+        signing.sign(Plan(format_version=99 if part == "plan" else 1))
+    repo = tmp_path / "repo"
+    assert re.search(NEWER, refusal("update", "--from", repo, "--state", "new", "--root", repo / "root.json"))
+
+
+def test_newer_keys_are_refused():
+    write_keys_folder(99)
+    assert re.search(NEWER, refusal("fleet", "renew", "repo", "--keys", "keys"))
+
+
+def test_a_newer_binary_capture_is_refused():
+    packets = [unseal(packet) for packet in Path("capture.bin").read_bytes().split(b"\0") if packet]
+    Path("capture.bin").write_bytes(b"".join(seal(bytes([99]) + packet[1:-CRC_BYTES]) for packet in packets))
+    assert "version 99 of the binary protocol" in refusal("score", "capture.bin")
