@@ -16,7 +16,7 @@ from edge.records import Record
 from edge.sources import SourceFacts
 from firmware_bridge.errors import FormatError
 from firmware_bridge.frames import Block
-from firmware_bridge.logs import Log, files_in
+from firmware_bridge.logs import Log, cause_of, files_in
 
 MAX_GAP_BETWEEN_FILES_S = 60.0
 """A file that starts this soon after the last one ended carries on from it, as a logger's hourly files do."""
@@ -43,7 +43,7 @@ def _folder_recordings(folder: Path, options: LogOptions) -> Iterator[Recording]
                 found = True
                 yield recording._replace(optional=True)
         except FormatError as error:
-            log.warning(f"Passed over a file. {str(error).split('. ')[0].rstrip('.')}.")
+            log.warning(f"Passed over a file. {cause_of(error)}")
     if not found:
         raise FormatError(f"{folder} holds no log that can be read.")
 

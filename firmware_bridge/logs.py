@@ -2,15 +2,16 @@
 
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
 import msgspec
 
+from firmware_bridge.channels import find_columns
 from firmware_bridge.errors import FormatError
 from firmware_bridge.formats import format_of, make_decoder
-from firmware_bridge.frames import Block, Counts, Layout
+from firmware_bridge.frames import Block, Channel, Counts, Layout
 from firmware_bridge.limits import READ_BYTES
 from firmware_bridge.options import ReadOptions
 from firmware_bridge.text.times import NUMERIC_DATE, date_order_of
@@ -27,6 +28,19 @@ def files_in(folder: Path) -> list[Path]:
     """The files below a folder, less hidden ones, in order of name. Loggers name files so that this is time order."""
     found = (path for path in folder.rglob("*") if path.is_file())
     return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+
+
+def cause_of(error: FormatError) -> str:
+    """Why a log cannot be read, less the advice, for a file that needs no mending."""
+    return str(error).split(". ")[0].rstrip(".") + "."
+
+
+def why_too_few_columns(wanted: Sequence[Channel], found: Sequence[Channel]) -> str | None:
+    """A table that lacks half of the wanted columns is of another kind."""
+    absent = [channel.name for channel, at in zip(wanted, find_columns(wanted, found), strict=True) if at is None]
+    if not absent or 2 * len(absent) < len(wanted):
+        return None
+    return f"it lacks {len(absent)} of the {len(wanted)} columns, such as {', '.join(absent[:3])}"
 
 
 def read_chunks(path: Path) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from edge.binding import Selection, locate
 from edge.recording import Delivery, LogOptions
 from edge.replay import open_recordings
 from edge.sources import SourceFacts
-from firmware_bridge.channels import channel_of, find_column
+from firmware_bridge.channels import channel_of, find_column, find_columns
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import ArrayCells, Block, Channel, Floats, Layout
+from firmware_bridge.logs import why_too_few_columns
 
 log = logging.getLogger(__name__)
 
@@ -89,13 +91,13 @@ def read_table(
     if not parts:
         raise RoadwatchError("The logs hold no frames.")
 
-    main_channels = channels or _most_common_channels(parts)
+    why_unusable = why_unusable or partial(why_too_few_columns, channels or _most_common_channels(parts))
     usable = []
     for part in parts:
         if label and not any(part.table.labels):
             problem: str | None = f"it has no column {label!r} with labels in it. Name that column with --label"
         else:
-            problem = (why_unusable or (lambda found: _why_too_few(main_channels, found)))(part.table.channels)
+            problem = why_unusable(part.table.channels)
         if problem is None:
             usable.append(part.table)
         elif part.optional and (usable or part is not parts[-1]):
@@ -147,18 +149,10 @@ def _most_common_channels(parts: Sequence[_Part]) -> tuple[Channel, ...]:
     return max(cells, key=cells.__getitem__)
 
 
-def _why_too_few(wanted: Sequence[Channel], found: Sequence[Channel]) -> str | None:
-    located = locate(wanted, Layout("csv", tuple(found)), SourceFacts())
-    absent = [channel.name for channel, at in zip(wanted, located, strict=True) if at is None]
-    if 2 * len(absent) < len(wanted):
-        return None
-    return f"it lacks {len(absent)} of the {len(wanted)} columns, such as {', '.join(absent[:3])}"
-
-
 def _union(tables: Sequence[Table]) -> list[Channel]:
     channels: list[Channel] = []
     for table in tables:
-        known = locate(table.channels, Layout("csv", tuple(channels)), SourceFacts())
+        known = find_columns(table.channels, channels)
         channels += [channel for channel, at in zip(table.channels, known, strict=True) if at is None]
     return channels
 

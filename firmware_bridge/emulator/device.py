@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, cycle, takewhile
@@ -19,8 +20,8 @@ from firmware_bridge.errors import FormatError, RoadwatchError
 from firmware_bridge.faults.line import Outage, Piece, with_damage, with_outages
 from firmware_bridge.faults.plan import Fault
 from firmware_bridge.faults.sensor import SensorFaultKind
-from firmware_bridge.frames import Format, Layout
-from firmware_bridge.logs import Log, files_in, read_chunks
+from firmware_bridge.frames import Channel, Format, Layout
+from firmware_bridge.logs import Log, cause_of, files_in, read_chunks, why_too_few_columns
 from firmware_bridge.options import ReadOptions
 
 _ROW_OF_NUMBERS = re.compile(rb"\d[ \t,;|]+-?\d|^-?[\d.]+\r?$", re.MULTILINE)
@@ -64,21 +65,12 @@ class Device:
         return with_outages(with_damage(in_time, self.faults, line_rng), self.faults)
 
     def _layouts(self) -> list[tuple[Path, Layout | None]]:
-        """Each file to send. One of numbers with no header has no layout, and can only be sent as it is."""
         found: list[tuple[Path, Layout | None]] = []
-        for given in self.logs:
-            if given.exists() and not (given.is_dir() or given.is_file()):
-                raise RoadwatchError(f"{given} is a pipe or a device. Save the log as a file first.")
-            for path in files_in(given) if given.is_dir() else [given]:
-                try:
-                    found.append((path, Log(path, self.options).layout()))
-                except FormatError as error:
-                    if path != given:
-                        log.warning(f"Skipped. {error}")
-                    elif _ROW_OF_NUMBERS.search(head := next(read_chunks(path), b"")) and 0 not in head:
-                        found.append((path, None))
-                    else:
-                        raise
+        for path in self.logs:
+            if path.is_dir():
+                found += _logs_of_one_device(path, self.options).items()
+            else:
+                found.append((path, _layout_of(path, self.options)))
         if not found:
             raise RoadwatchError(f"There is no log in {', '.join(map(str, self.logs))}.")
         return found
@@ -99,3 +91,34 @@ class Device:
             if fault.column:
                 rows = with_sensor_fault(rows, fault, cast("SensorFaultKind", fault.kind), rng)
         return rows
+
+
+def _layout_of(path: Path, options: ReadOptions) -> Layout | None:
+    """A file of numbers with no header has none, and can only be sent as it is."""
+    if path.exists() and not path.is_file():
+        raise RoadwatchError(f"{path} is a pipe or a device. Save the log as a file first.")
+    try:
+        return Log(path, options).layout()
+    except FormatError:
+        head = next(read_chunks(path), b"")
+        if _ROW_OF_NUMBERS.search(head) and 0 not in head:
+            return None
+        raise
+
+
+def _logs_of_one_device(folder: Path, options: ReadOptions) -> dict[Path, Layout]:
+    """A folder's logs, less its notes, and the tables that lack half of the columns which most of its bytes have."""
+    layouts: dict[Path, Layout] = {}
+    sizes: Counter[tuple[Channel, ...]] = Counter()
+    for path in files_in(folder):
+        try:
+            layouts[path] = Log(path, options).layout()
+            sizes[layouts[path].channels] += path.stat().st_size
+        except FormatError as error:
+            log.warning(f"Passed over a file. {cause_of(error)}")
+    usual = max(sizes, key=sizes.__getitem__, default=())
+    for path, layout in list(layouts.items()):
+        if problem := why_too_few_columns(usual, layout.channels):
+            log.warning(f"Passed over {path.name}: {problem}.")
+            del layouts[path]
+    return layouts

@@ -12,7 +12,7 @@ from firmware_bridge.faults.line import Piece
 from firmware_bridge.formats import make_decoder
 from firmware_bridge.frames import Layout
 from firmware_bridge.limits import MAX_LINE_BYTES
-from firmware_bridge.logs import Log, read_chunks
+from firmware_bridge.logs import Log, cause_of, read_chunks
 
 _LINE_END = re.compile(rb"\r?\n|\r|").match
 _PACKET_END = re.compile(rb"\0?").match
@@ -75,7 +75,7 @@ def own_bytes(source: Log, timeline: Timeline, *, more_follows: bool) -> Iterato
             for raw, time_s in zip(block.raw, block.time_s, strict=True):
                 yield from cursor.through(raw, time_s, block.layout)
     except FormatError as error:
-        _warn_once(f"Sending lines as they are, without their times. {error}")
+        _warn_once(f"Sending lines as they are, without their times. {cause_of(error)}")
         decoded = False
     unfinished = yield from cursor.rest(as_frames=not decoded)
     if more_follows:

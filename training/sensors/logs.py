@@ -7,12 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.binding import locate
 from edge.recording import LogOptions
-from edge.sources import USUAL_NORMAL_STATUS, SourceFacts
+from edge.sources import USUAL_NORMAL_STATUS
 from firmware_bridge.channels import find_columns
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.frames import Channel, Layout
+from firmware_bridge.frames import Channel
 from training.sensors.columns import choose_sensors
 from training.sensors.history import MIN_ROWS, check_rows
 from training.table import Table, read_table
@@ -29,7 +28,7 @@ def read_sensors(paths: Sequence[Path], options: LogOptions, channels: Sequence[
     status_channels = list(map(Channel, normal_status))
 
     def why_unusable(found: Sequence[Channel]) -> str | None:
-        located = locate(channels or (), Layout("csv", tuple(found)), SourceFacts())
+        located = find_columns(channels or (), found)
         absent = [channel.name for channel, at in zip(channels or (), located, strict=True) if at is None]
         return f"it has no column {', '.join(absent[:5])}" if 2 * len(absent) >= len(located) else None
 

@@ -105,6 +105,15 @@ def test_a_last_line_neither_runs_into_the_next_log_nor_comes_to_look_whole(tmp_
     assert values_of(make_decoder("picarro").feed(sent(tmp_path))).ravel().tolist() == readings
 
 
+def test_a_folders_tables_of_another_kind_are_passed_over(tmp_path, caplog):
+    drive = b"time,CH4,lat,lon\n" + b"1,2.0,33.5,-86.8\n" * 10
+    (tmp_path / "drive.csv").write_bytes(drive)
+    (tmp_path / "crew.csv").write_bytes(b"van,hours\n7,8.5\n")
+    assert sent(tmp_path) == drive
+    assert "Passed over crew.csv" in caplog.text
+    assert b"van,hours" in sent(tmp_path / "drive.csv", tmp_path / "crew.csv")
+
+
 def test_a_loop_goes_on_in_the_streams_time(table):
     frames = islice((piece for piece in Device([table], loop=True).stream() if piece.is_frame), 250)
     assert [piece.at_s for piece in frames][99::50] == [99, 148.1, 198.1, 247.2]
