@@ -14,7 +14,8 @@ Separator = bytes | None
 """None is any run of spaces."""
 
 SEPARATORS: tuple[Separator, ...] = (b"\t", b";", b",", b"|", None)
-_OTHER_UNITS = {"s", "secs", "ms", "rpm", "g/s", "v", "m", "date", "time", "utc"}
+_OTHER_UNITS = {"secs", "ms", "hz", "1/min", "g/s", "kg/h", "l/h", "l/min", "mv", "ma", "km", "nm", "kw"}
+_UNITS_OR_NAMES = {"s", "v", "m", "rpm", "date", "time", "utc"}
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,11 @@ def _texts(cells: Sequence[bytes]) -> list[str]:
 
 
 def _are_units(cells: Sequence[bytes]) -> bool:
-    texts = [text.strip("()[]").lower() for text in _texts(cells) if text]
-    units = [text for text in texts if is_unit(text) or text in _OTHER_UNITS]
-    return any(map(is_unit, units)) and 2 * len(units) >= len(texts) and "ch4" not in texts
+    """A dash stands for no unit."""
+    texts = [bare for text in _texts(cells) if (bare := text.strip("()[]-").lower())]
+    units = sum(is_unit(text) or text in _OTHER_UNITS for text in texts)
+    maybe_units = sum(text in _UNITS_OR_NAMES for text in texts)
+    return units > 0 and 2 * (units + maybe_units) >= len(texts) and "ch4" not in texts
 
 
 def _is_first_row(cells: Sequence[bytes], separator: Separator) -> bool:
@@ -80,7 +83,9 @@ def _is_first_row(cells: Sequence[bytes], separator: Separator) -> bool:
     if separator is None or len(cells) <= 2:
         values = sum(map(is_value, cells))
         return values > 0 and 2 * (values + sum(map(is_missing, cells))) > len(cells)
-    return any(map(is_number, cells)) or is_time(cells[0]) or 2 * sum(map(is_missing, cells)) > len(cells) + 1
+    if any(map(is_number, cells)) or is_time(cells[0]):
+        return True
+    return 2 * sum(map(is_missing, cells)) > len(cells) + 1 and not _are_units(cells)
 
 
 def _header(names_line: bytes, units_line: bytes | None, separator: Separator) -> Header:

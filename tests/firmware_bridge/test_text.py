@@ -105,6 +105,11 @@ def test_units_come_from_headings_or_a_row_of_their_own():
         assert block.layout.channels == (Channel("CH4", "ppb"), Channel("T", "C"), Channel("n"))
 
 
+@pytest.mark.parametrize("units", [b",-,%,-,-", b"s,L/h,V,-,Nm"])
+def test_a_row_of_units_is_neither_a_frame_nor_the_header(units):
+    assert read_file(b"a,b,c,d,e\n%s\n1,2,3,4,5\n" % units) == [(0, None, {"a": 1, "b": 2, "c": 3, "d": 4, "e": 5})]
+
+
 def test_a_line_break_inside_quotes_stays_in_its_row_and_a_stray_quote_costs_one_line():
     frames = read_file(b'a,note,b\n1,x,2\n3,"two\nlines",4\n5,"stray,6\n7,y,8\n')
     assert [(seq, values) for seq, _, values in frames] == [
