@@ -1,5 +1,6 @@
 """A GPS track that was logged apart from the analyser: NMEA, GPX or a table."""
 
+import logging
 import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -13,17 +14,17 @@ from edge.sources import SourceFacts
 from firmware_bridge.channels import POSITION
 from firmware_bridge.errors import FormatError
 from firmware_bridge.frames import Floats
-from firmware_bridge.logs import Log
+from firmware_bridge.logs import Log, files_in
 from firmware_bridge.options import ReadOptions
 from firmware_bridge.track import Track
 
+log = logging.getLogger(__name__)
+
 
 def read_track(path: Path, options: ReadOptions) -> Track:
-    """Raises FormatError if the file holds no position with a time, and OSError."""
-    if path.suffix.lower() == ".gpx":
-        rows = np.array(list(_gpx_rows(path))).reshape(-1, 1 + len(POSITION))
-    else:
-        rows = np.concatenate(list(_log_rows(path, options)))
+    """From a file, or a folder of them. Raises FormatError if that holds no position with a time, and OSError."""
+    parts = _folder_rows(path, options) if path.is_dir() else _file_rows(path, options)
+    rows = np.vstack([np.empty((0, 1 + len(POSITION))), *parts])
     rows = rows[np.isfinite(rows[:, :3]).all(axis=1)]
     if not len(rows):
         raise FormatError(
@@ -42,7 +43,19 @@ def zone_needed(name: str) -> FormatError:
     )
 
 
-def _log_rows(path: Path, options: ReadOptions) -> Iterator[Floats]:
+def _folder_rows(folder: Path, options: ReadOptions) -> Iterator[Floats]:
+    for path in files_in(folder):
+        try:
+            yield from _file_rows(path, options)
+        except FormatError as error:
+            log.warning(f"Passed over a track. {error}")
+
+
+def _file_rows(path: Path, options: ReadOptions) -> Iterator[Floats]:
+    """Rows of a time and the `POSITION` channels."""
+    if path.suffix.lower() == ".gpx":
+        yield np.array(list(_gpx_rows(path))).reshape(-1, 1 + len(POSITION))
+        return
     for block in Log(path, options):
         if block.layout.zone_assumed:
             raise zone_needed(path.name)
