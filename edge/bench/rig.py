@@ -102,6 +102,7 @@ def _device(scenario: Scenario, name: str, seed: int, simulated_log: Path) -> De
         seed,
         duration_s=duration_s,
         start_s=DRIVE_START_S,
+        untimed_rate_hz=source.rate_hz,
         options=ReadOptions(date_order=source.date_order, decimal=source.decimal),
     )
 

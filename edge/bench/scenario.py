@@ -7,6 +7,7 @@ import msgspec
 
 from edge.sources import SourceFacts
 from edge.toml_files import load_toml, suggestion
+from firmware_bridge.emulator.timeline import UNTIMED_RATE_HZ
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.faults.plan import Fault, Seconds
 from firmware_bridge.frames import Format
@@ -38,6 +39,8 @@ class Source(SourceFacts, frozen=True, kw_only=True):
     simulate: SimulatedDevice | None = None
     logs: tuple[Path, ...] = ()
     format: Format = "binary"
+    rate_hz: Annotated[float, msgspec.Meta(ge=1e-6, le=1000)] = UNTIMED_RATE_HZ
+    """For logs with no time of their own, such as a workshop table."""
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     stale_after_s: Annotated[float, msgspec.Meta(gt=0, le=1e9)] = 3600.0

@@ -55,6 +55,13 @@ def test_a_bundle_of_badly_trained_models_fails_them(demo_folder, tmp_path):
     }
 
 
+def test_a_log_with_no_time_is_played_at_its_sources_rate(scenario, tmp_path):
+    (tmp_path / "gas.csv").write_text("CH4 (ppm)\n" + "2.0\n" * 40 + "6.0\n" * 5)
+    expectation = '[expect]\nevents = [{ event = "plume_started", after_s = 20, within_s = 1 }]\n'
+    done = roadwatch("bench", scenario('[sources.a]\nlogs = ["gas.csv"]\nrate_hz = 2\n' + expectation))
+    assert "it took 0.0 s" in done.stdout
+
+
 def test_a_damaged_bundle_fails_with_the_daemons_own_words(tmp_path):
     (tmp_path / "damaged.bundle").write_bytes(b"not a bundle")
     done = roadwatch("bench", "healthy", "--bundle", tmp_path / "damaged.bundle", check=False)
