@@ -1,6 +1,8 @@
 """Labelled tables: which rows are faults, and whether there are enough to learn from."""
 
 import logging
+import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +25,7 @@ MIN_ROWS_A_CLASS = 10
 """Two for each fold of the cross-validation."""
 _NO_LABEL = {text.decode() for text in MISSING} - {"none", "-"}  # As labels, those two say that there is no fault.
 _LABELS_SHOWN = 5
+_IDENTIFIER = re.compile(r"(.*[\W_])?(id|vin)|index|row|(truck|vehicle|chassis)[\W_]?(id|no|number)?", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +92,11 @@ def read_training_examples(
             f"Give at least {MIN_ROWS} rows, with at least {MIN_ROWS_A_CLASS} of each class."
         )
     log.info(f"Read {examples.describe()}")
+    if names := [channel.name for channel in examples.table.channels if _IDENTIFIER.fullmatch(channel.name)]:
+        log.warning(
+            f"Learning from {', '.join(names)}, which a truck would then have to send. "
+            f"If that is no counter, leave it out with --exclude {shlex.quote(','.join(names))}."
+        )
     return examples
 
 
