@@ -49,6 +49,8 @@ def survey_map(paths: tuple[Path, ...], output: Path, bundle: Path | None, stree
         file.write(writers[output.suffix.lower()](survey, leaks))
     if not any(trace.placed.any() for trace in survey.traces):
         log.warning("No frame has a position. Join a GPS track with --track.")
+    elif not options.facts.inlet_delay_s and any(trace.sightings and not trace.vehicle for trace in survey.traces):
+        log.info("Plumes are placed where they were read. Give the inlet's lag with --inlet-delay to move them back.")
     verified = sum(leak.verified for leak in leaks)
     click.echo(
         f"Wrote {output}. Plumes: {len(survey.sightings):,}. Leaks verified by two or more passes: {verified:,}."

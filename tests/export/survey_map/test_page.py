@@ -71,6 +71,12 @@ def test_a_log_with_no_time_or_position_still_gives_its_trace(browser, tmp_path)
     assert browser.find_elements("css selector", "#timeline .js-line")
 
 
+def test_plumes_that_are_placed_with_no_inlet_delay_get_a_reminder(tmp_path):
+    command = "map", write_log(tmp_path / "log.csv", northward(peaks={50: 3.0})), "-o", tmp_path / "leaks.csv"
+    assert "--inlet-delay" in roadwatch(*command).stderr
+    assert "--inlet-delay" not in roadwatch(*command, "--inlet-delay", 4).stderr
+
+
 def test_unknown_is_drawn_apart_from_low_and_streets_are_only_used_when_asked_for(tmp_path):
     survey = survey_of(tmp_path / "log.csv", northward(peaks=dict.fromkeys(range(40, 60), 0.0)))
     low, unknown = plan_figure(survey, [], streets=False).data
