@@ -119,5 +119,5 @@ def _usual_period_s(time_s: Floats) -> float | None:
 def _usable_rows(table: Table) -> NDArray[np.bool_]:
     complete = ~np.isnan(table.values).any(axis=1)
     if incomplete := int((~complete & ~table.flagged).sum()):
-        log.info(f"Left out {incomplete:,} rows with a missing sensor.")
+        log.info(f"Rows left out for a missing sensor: {incomplete:,}.")
     return np.asarray(complete & ~table.flagged)

@@ -39,10 +39,6 @@ class Forest:
     trees: tuple[Tree, ...]
     intercept: Floats
 
-    @property
-    def node_count(self) -> int:
-        return sum(len(tree.left) for tree in self.trees)
-
 
 def float32_at_or_below(thresholds: ArrayLike) -> Floats32:
     """Thresholds that split float32 values as these do. The nearest float32 would not, where it is the larger."""

@@ -61,7 +61,7 @@ def test_graph_gives_the_librarys_margins_on_real_rows_and_every_edge_case(libra
     rows, labels = table(shares)
     estimator = ESTIMATORS[library]().fit(rows, labels)
     forest = read_forest(estimator)
-    assert proved(estimator, forest, rows).rows_proved > len(rows) + forest.node_count
+    assert proved(estimator, forest, rows).rows_proved > len(rows) + sum(len(tree.left) for tree in forest.trees)
 
 
 @every_library
