@@ -1,5 +1,6 @@
 """The `roadwatch` command. It finds subcommands through entry points, and imports only the one that is called."""
 
+import gc
 import logging
 import os
 import sys
@@ -82,6 +83,7 @@ def roadwatch() -> None:
 def main() -> None:
     """Run a command, and show the errors that a user can act on without a traceback."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle workers spin, and each costs memory.
+    gc.set_threshold(10_000)  # At the usual 700, every block's rows are searched for cycles that they never have.
     logging.basicConfig(format="%(message)s")
     for package in ("firmware_bridge", "edge", "training", "export"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -1,5 +1,6 @@
 """This process's memory, as the kernel counts it."""
 
+import ctypes
 import re
 import resource
 import sys
@@ -19,6 +20,11 @@ def peak_resident_mib() -> float:
     if sys.platform == "darwin":  # A workstation that exports bundles.
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     return _status_mib("VmHWM")  # Unlike getrusage, this does not start from the parent's peak.
+
+
+def return_freed_pages() -> None:
+    """glibc keeps them unless it is asked, and loading a graph frees more than the graph then holds."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def cap_growth(more_mib: float) -> None:

@@ -1,5 +1,6 @@
 """Finding a wanted channel among a device's columns, by name and unit and never by position."""
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -45,6 +46,7 @@ _UNITS = {
     for name in names.split()
 }
 
+_REMEMBERED_NAMES = 1024  # Binding looks each column up many times.
 _UNIT_IN_BRACKETS = re.compile(r"(?P<name>.*[^\s])\s?\s?[(\[](?P<unit>[^()\[\]]*)[)\]]")
 _UNIT_AS_SUFFIX = re.compile(r"(?P<name>.+)[_ ](?P<unit>pp[mb]v?|kmh|kph|mph|mps|kpa|hpa|bar|psi|torr|deg)", re.I)
 
@@ -61,11 +63,13 @@ def channel_of(heading: str) -> Channel:
     return Channel(heading, match["unit"].lower() if match else "")
 
 
+@functools.lru_cache(maxsize=_REMEMBERED_NAMES)
 def name_key(name: str) -> str:
     """A name without what spreadsheets and makers vary: letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+@functools.lru_cache(maxsize=_REMEMBERED_NAMES)
 def _bare_key(channel: Channel) -> str:
     match = _UNIT_AS_SUFFIX.fullmatch(channel.name)
     return name_key(match["name"] if match else channel.name)
@@ -78,6 +82,8 @@ def find_column(wanted: Channel, columns: Sequence[Channel]) -> int | None:
 
 def find_columns(wanted: Sequence[Channel], columns: Sequence[Channel]) -> list[int | None]:
     """`find_column` for many channels, in time that grows with their number alone."""
+    if not wanted:
+        return []
     last_to_first = list(enumerate(columns))[::-1]
     exact = {column.name: index for index, column in last_to_first}
     loose = {_bare_key(column): index for index, column in last_to_first}

@@ -1,7 +1,7 @@
 """What a user can say about a text stream that its bytes may not."""
 
+from datetime import UTC, tzinfo
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -22,9 +22,16 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
     """The IANA zone of times that name none. They are otherwise taken as UTC."""
 
     def __post_init__(self) -> None:
+        self.zone()
+
+    def zone(self) -> tzinfo:
+        """Raises RoadwatchError."""
+        if self.timezone is None:
+            return UTC
+        from zoneinfo import ZoneInfo  # Most gateways never need it.
+
         try:
-            if self.timezone is not None:
-                ZoneInfo(self.timezone)
+            return ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError) as error:
             raise RoadwatchError(
                 f"{self.timezone!r} is not a known time zone. Give a name such as UTC or America/Chicago."

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -40,27 +40,28 @@ class Announcer:
         """When `release` must be called, if the journal has not called for it sooner."""
 
     def announce(self, events: Iterable[Event]) -> None:
-        for event in events:
-            entry = self._entry_for(event)
-            if self._journal is None:
-                self._send(event, entry)
-                continue
-            self._waiting.append(_Waiting(time.monotonic() + MAX_SYNC_WAIT_S, event, entry))
-            self._journal.add_event(entry)
+        deadline_s = time.monotonic() + MAX_SYNC_WAIT_S
+        new = [_Waiting(deadline_s, event, self._entry_for(event)) for event in events]
+        if new and self._journal:
+            self._waiting += new
+            self._journal.add_events([waiting.entry for waiting in new])
             self.release()
+        else:
+            self._send(new)
 
     def release(self) -> None:
         """Send the events that have waited enough."""
-        now_s, waiting = time.monotonic(), self._waiting
+        now_s, waiting, ready = time.monotonic(), self._waiting, []
         while waiting and (
             waiting[0].entry.durable is not None or waiting[0].deadline_s <= now_s or len(waiting) > _MAX_WAITING
         ):
-            self._send_oldest()
+            ready.append(waiting.popleft())
         self.next_deadline_s = waiting[0].deadline_s if waiting else math.inf
+        self._send(ready)
 
     def release_all(self) -> None:
-        while self._waiting:
-            self._send_oldest()
+        self._send(self._waiting)
+        self._waiting.clear()
 
     def _entry_for(self, event: Event) -> Entry:
         message_id, gateway_time = f"{self._run}-{next(self._numbers)}", round(time.time(), 3)
@@ -73,17 +74,15 @@ class Announcer:
             entry.opens_plume = event.id
         return entry
 
-    def _send_oldest(self) -> None:
-        _, event, entry = self._waiting.popleft()
-        self._send(event, entry)
+    def _send(self, ready: Sequence[_Waiting]) -> None:
+        if self._printer and ready:
+            self._printer.print_events(b"".join(self._line_of(entry) for _, _, entry in ready), len(ready))
+        for _, event, entry in ready:
+            if not self._printer:
+                log.info(f"{event.source or 'gateway'}: {event.describe()}")
+            if self._uplink:
+                self._uplink.send(entry)
 
-    def _send(self, event: Event, entry: Entry) -> None:
-        if self._printer:
-            is_at_risk = self._journal and not entry.durable
-            self._printer.print_event(
-                (with_fields(entry.record, durable=False) if is_at_risk else entry.record) + b"\n"
-            )
-        else:
-            log.info(f"{event.source or 'gateway'}: {event.describe()}")
-        if self._uplink:
-            self._uplink.send(entry)
+    def _line_of(self, entry: Entry) -> bytes:
+        is_at_risk = self._journal and not entry.durable
+        return (with_fields(entry.record, durable=False) if is_at_risk else entry.record) + b"\n"

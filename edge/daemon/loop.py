@@ -122,11 +122,13 @@ class Daemon:
             self._scorer.events.append(SourceBack(source=line.name, bundle=self._scorer.pipeline.bundle.version))
         self._announce_gateway_events()
         printer, printed = self._outlets.printer, 0
-        for row, event in [*scored.row_events, (len(scored.frames) - 1, None)]:
-            if printer and (frames := scored.frames[printed : row + 1]):
+        # Events that wait for a sync trail their frames anyway, so a block's can share one write and one sync.
+        steps = [] if self._outlets.journal else [(row + 1, [event]) for row, event in scored.row_events]
+        for row_after, events in [*steps, (len(scored.frames), [] if steps else scored.events)]:
+            if printer and (frames := scored.frames[printed:row_after]):
                 printer.print_frames(encode_lines(frames), len(frames))
-            printed = row + 1
-            self._announcer.announce([event] if event else [])
+            printed = row_after
+            self._announcer.announce(events)
         self._send_alarm_state()
 
     def _lose(self, line: Line, reason: str) -> None:

@@ -36,9 +36,9 @@ class Printer:
     def print_frames(self, lines: bytes, records: int) -> None:
         self._print(lines, records, MAX_PENDING_BYTES)
 
-    def print_event(self, line: bytes) -> None:
+    def print_events(self, lines: bytes, records: int) -> None:
         """Events have room of their own, beyond what frame records may fill."""
-        self._print(line, 1, 3 * MAX_PENDING_BYTES)
+        self._print(lines, records, 3 * MAX_PENDING_BYTES)
 
     def flush(self) -> None:
         """Write what the reader will take now."""

@@ -18,6 +18,7 @@ from edge.daemon.uplink import Uplink
 from edge.daemon.wakeup import Wakeup
 from edge.journal.batches import SourceSetup
 from edge.journal.writer import Journal
+from edge.memory import return_freed_pages
 from edge.state import StateFolder
 from edge.update.supervisor import Supervisor
 from firmware_bridge.errors import RoadwatchError
@@ -58,6 +59,7 @@ def run_daemon(config: Config, state: StateFolder | None, *, prints: bool, frame
             outlets.status = StatusWriter(state)
             if config.mqtt:
                 outlets.uplink = Uplink(config.mqtt, config.vehicle_id, run, outlets.journal, wakeup.ring)
+        return_freed_pages()
         gc.freeze()  # Otherwise each full collection walks all that the imports made, and an alarm waits for it.
         Daemon(run, list(lines.values()), scorer, outlets, wakeup, config.memory_budget_mib).run(frame_limit)
 

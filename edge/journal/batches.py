@@ -11,7 +11,7 @@ from edge.sources import SourceFacts
 from firmware_bridge.frames import Block, Format, Layout
 from firmware_bridge.options import ReadOptions
 
-FULL_BATCH_BYTES = 262_144
+FULL_BATCH_BYTES = 196_608
 MAX_BATCH_BYTES = 16 * 2**20
 """Far above what a daemon writes. It stops a damaged file from filling a reader's memory."""
 _FRAME_OVERHEAD_BYTES = 128  # What Python spends on each, so that a batch of tiny frames is bounded as well.

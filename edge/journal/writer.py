@@ -20,11 +20,12 @@ from firmware_bridge.frames import Block
 
 BATCH_TICKS = 4
 """A batch is written at every fourth `tick`. That leaves its sync one of the 5 s that a power cut may cost."""
-MAX_QUEUED_BYTES = 2**20
+MAX_QUEUED_BYTES = 524_288
 MAX_UNWRITTEN_EVENTS = 4096
 OUTBOX_PAGE = 128
 _ENTRY_OVERHEAD_BYTES = 256
 _PATIENCE_S = 1.0
+_REST_S = 0.02  # Between syncs, so that a burst of events shares a few.
 _CLOSE_TIMEOUT_S = 5.0
 
 log = logging.getLogger(__name__)
@@ -80,11 +81,13 @@ class Journal:
         """The source was lost, so that a replay closes plumes and restarts windows where the daemon did."""
         self._builder.mark_break(source)
 
-    def add_event(self, entry: Entry) -> None:
-        """Sync an event as soon as can be. Its `durable` says when that is settled."""
-        if not self._enqueue(entry, len(entry.record) + _ENTRY_OVERHEAD_BYTES, 2 * MAX_QUEUED_BYTES):
-            entry.durable = False
-            self.health.events_dropped += 1
+    def add_events(self, entries: Sequence[Entry]) -> None:
+        """Sync events as soon as can be, together. Each one's `durable` says when that is settled."""
+        with self._changed:
+            for entry in entries:
+                if not self._enqueue(entry, len(entry.record) + _ENTRY_OVERHEAD_BYTES, 2 * MAX_QUEUED_BYTES):
+                    entry.durable = False
+                    self.health.events_dropped += 1
 
     def mark_delivered(self, entry: Entry) -> None:
         """This rides on the next commit. If it is lost, the event is only sent twice."""
@@ -163,6 +166,7 @@ class Journal:
                     self._queued_bytes -= self._jobs.popleft().size_bytes
                 self._turns_taken += 1
                 self._changed.notify_all()
+                self._changed.wait_for(lambda: self._closing or 2 * self._queued_bytes > MAX_QUEUED_BYTES, _REST_S)
         if self._store:
             self._store.finish()
 

@@ -14,6 +14,7 @@ from firmware_bridge.text.table import Row, Table, starts_like_number
 
 _LINES_ABOVE = 6  # A header may be followed by units, a rule and a cut row or two.
 _ROWS_TO_TRUST = 3  # Until then, what looked like a table may only have been notes above the real one.
+_QUOTE, _HASH = b'"#'
 _EMPTY_ROW = re.compile(rb'[-=\s,;|"\x1a]*').fullmatch  # Rules under a header too.
 _OPEN_QUOTE = re.compile(rb'(?:^|[,;\t|])"[^"]*(?:""[^"]*)*$').search
 _NO_HEADER = (
@@ -84,16 +85,13 @@ class TextDecoder:
     def _decode(self, lines: list[bytes]) -> list[Block]:
         table = self._settled_table()
         for position, line in enumerate(lines):
-            cells: Row | None = None
-            if table and b'"' not in line:
+            if table and _QUOTE not in line:
                 cells = line.split(table.separator)
-                if len(cells) != table.width or not starts_like_number(cells[table.probe]) or line[0] == 35:  # "#"
-                    cells = None
-            if cells is None:
-                self._unusual(line, lines, position)
-                table = self._settled_table()
-            else:
-                self._keep(cells, line)
+                if len(cells) == table.width and starts_like_number(cells[table.probe]) and line[0] != _HASH:
+                    self._keep(cells, line)
+                    continue
+            self._unusual(line, lines, position)
+            table = self._settled_table()
         self._close_block()
         blocks, self._blocks = self._blocks, []
         return blocks

@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
-from zoneinfo import ZoneInfo
 
 from firmware_bridge.channels import name_key
 from firmware_bridge.frames import Channel
@@ -87,7 +86,7 @@ class TimeReader:
         self.zone_assumed = False
         self._all_columns, self._index_of, self._named = columns, index_of, named
         self._numbers, self._options = numbers, options
-        self._zone: tzinfo = ZoneInfo(options.timezone) if options.timezone else UTC
+        self._zone = options.zone()
         self._day_first = options.date_order == "dmy"
         self._column: int | None = None
         self._date_column: int | None = None
@@ -141,7 +140,7 @@ class TimeReader:
         if column.unit.lower() in _SECONDS_PER_UNIT or key.endswith("ms"):
             self._seconds_per_count = _SECONDS_PER_UNIT.get(column.unit.lower(), 1e-3)
         elif first_day < counts[0] < last_day and not column.unit and ("date" in key or finer_than_a_clock):
-            self._seconds_per_count, self.zone_assumed = _DAY_S, self._zone is UTC
+            self._seconds_per_count, self.zone_assumed = _DAY_S, self._options.timezone is None
         else:  # Seconds since the epoch have ten digits, and each finer unit three more.
             self._seconds_per_count = next((scale for scale in (1.0, 1e-3, 1e-6) if counts[0] * scale < 1e11), 1e-9)
 

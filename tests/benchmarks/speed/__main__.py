@@ -1,5 +1,6 @@
 """roadwatch beside its peers, on the same frames and models: `python -m tests.benchmarks.speed [MEASURE]...`."""
 
+import compileall
 import os
 import pickle
 import platform
@@ -12,6 +13,8 @@ from tests.benchmarks.speed.measures import MEASURES
 from tests.benchmarks.speed.streams import read_streams
 
 data, folder = Path(os.environ.get("ROADWATCH_DATA", "data")), Path("build/benchmark").resolve()
+for package in ("firmware_bridge", "edge", "training", "export"):
+    compileall.compile_dir(package, quiet=1)  # As `pip install` does, and an editable install does not.
 chosen = sys.argv[1:]
 streams, parsing = read_streams(data)
 if not chosen or not (folder / "settings.pickle").exists():  # While tuning one measure, the models are kept.

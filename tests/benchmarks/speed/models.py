@@ -65,6 +65,7 @@ def build(data, folder):
         "q_limit": sensors.q_limit,
         "usual_q": sensors.recipe.usual_q,
         "square_limits": square_limits,
+        "rates": sensors.recipe.rates,
     }
     return settings
 

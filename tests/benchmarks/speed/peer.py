@@ -26,12 +26,12 @@ LEVELS = ("low", "medium", "high")
 
 
 def usual_models(folder):
+    from sklearn.metrics.pairwise import rbf_kernel
+
     fitted = pickle.loads((folder / "estimators.pickle").read_bytes())
     kpca = fitted["sensors"]
 
     def sensors(row):
-        from sklearn.metrics.pairwise import rbf_kernel
-
         point = (np.array([row]) - kpca["mean"]) / kpca["sd"] @ kpca["whitening"]
         point /= max(np.linalg.norm(point), 1)
         kernel = rbf_kernel(point, kpca["basis"], gamma=1)[0]
@@ -106,13 +106,14 @@ def methane_monitor(model, settings):
 def sensors_monitor(model, settings):
     names, count = settings["columns"], len(settings["columns"])
     lowest, highest, stuck_limits = settings["lowest"], settings["highest"], settings["stuck_frames"]
+    kept = 1 - np.array(settings["rates"])
     averages, still, last, q = np.zeros(2 * count), np.zeros(count), np.full(count, np.inf), settings["usual_q"]
 
     def judge(_time_s, row):
         nonlocal averages, still, last, q
         output, values = model(row), np.array(row)
         q += 0.2 * (float(output[-1]) - q)
-        averages = 0.95 * averages + output[:-1]
+        averages = kept * averages + output[:-1]
         moved, last = values != last, values
         still = np.where(moved, 0, still + (np.count_nonzero(moved) / (count - 1)) ** 3)
         culprit = None

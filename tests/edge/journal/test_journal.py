@@ -61,7 +61,7 @@ def write_run(path, run="first", events=()):
     for scored in scored_blocks():
         journal.add_frames(*scored)
     for entry in events:
-        journal.add_event(entry)
+        journal.add_events([entry])
     journal.close()
     return journal
 
@@ -161,10 +161,10 @@ def test_a_damaged_journal_is_set_aside_unchanged_and_a_new_one_takes_the_events
 
 def test_a_journal_that_is_deleted_under_the_daemon_is_started_again(path):
     journal = Journal(path, 16, "run", SETUPS, wake=lambda: None)
-    journal.add_event(event(1))
+    journal.add_events([event(1)])
     journal.flush()
     path.unlink()
-    journal.add_event(event(2))
+    journal.add_events([event(2)])
     journal.close()
     assert [record["number"] for record in read_events(path)] == [2]
 
