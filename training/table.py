@@ -21,6 +21,8 @@ from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import ArrayCells, Block, Channel, Floats, Layout
 from firmware_bridge.logs import why_too_few_columns
 
+_WhyUnusable = Callable[[Sequence[Channel]], str | None]
+
 log = logging.getLogger(__name__)
 
 
@@ -73,7 +75,7 @@ def read_table(
     *,
     channels: Sequence[Channel] | None = None,
     label: str | None = None,
-    why_unusable: Callable[[Sequence[Channel]], str | None] | None = None,
+    why_unusable: _WhyUnusable | None = None,
 ) -> Table:
     """Read `channels`, converted to their units, or else every column but the time and the label.
 
@@ -92,20 +94,27 @@ def read_table(
         raise RoadwatchError("The logs hold no frames.")
 
     why_unusable = why_unusable or partial(why_too_few_columns, channels or _most_common_channels(parts))
-    usable = []
-    for part in parts:
-        if label and not any(part.table.labels):
-            problem: str | None = f"it has no column {label!r} with labels in it. Name that column with --label"
-        else:
-            problem = why_unusable(part.table.channels)
-        if problem is None:
-            usable.append(part.table)
-        elif part.optional and (usable or part is not parts[-1]):
-            log.warning(f"Passed over {part.name}: {problem}.")
-        else:
-            raise RoadwatchError(f"Cannot use {part.name}: {problem}.")
+    usable = _usable_tables(parts, label, why_unusable)
     all_channels = tuple(channels or _union(usable))
     return stack([_aligned(table, all_channels, index) for index, table in enumerate(usable)])
+
+
+def _usable_tables(parts: Sequence[_Part], label: str | None, why_unusable: _WhyUnusable) -> list[Table]:
+    """Where none can be used, the error is about the longest, which is most likely the one that was meant."""
+    usable, refused = [], []
+    for part in parts:
+        if label and not any(part.table.labels):
+            refused.append((part, f"it has no column {label!r} with labels in it. Name that column with --label"))
+        elif problem := why_unusable(part.table.channels):
+            refused.append((part, problem))
+        else:
+            usable.append(part.table)
+    if fatal := [(part, problem) for part, problem in refused if not (usable and part.optional)]:
+        part, problem = max(fatal, key=lambda pair: len(pair[0].table))
+        raise RoadwatchError(f"Cannot use {part.name}: {problem}.")
+    for part, problem in refused:
+        log.warning(f"Passed over {part.name}: {problem}.")
+    return usable
 
 
 class _Reader:

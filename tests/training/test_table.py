@@ -30,3 +30,11 @@ def test_a_report_keeps_markup_and_formulas_as_text():
         figure.subplots().set_title(r"$\notaformula$")
     page = report.html()
     assert not any(tag in page for tag in ("<script>", "<b>", "<i>", "<u>", "<img>"))
+
+
+def test_a_folder_with_no_usable_log_is_refused_once_by_its_longest(tmp_path, caplog):
+    (tmp_path / "drive.csv").write_text("a,b\n1,2\n3,4\n")
+    (tmp_path / "peaks.csv").write_text("c,d\n1,2\n")
+    with pytest.raises(RoadwatchError, match=r"drive\.csv.*--label"):
+        read_table([tmp_path], label="class")
+    assert not caplog.text
