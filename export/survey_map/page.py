@@ -9,7 +9,7 @@ from plotly.offline import get_plotlyjs
 
 from edge.monitors.methane.location import METRES_PER_DEGREE
 from export.survey_map.leaks import CIRCLE_RADIUS_M, Leak
-from export.survey_map.plan import plan_figure
+from export.survey_map.plan import plan_figure, rough_text
 from export.survey_map.route import total_m
 from export.survey_map.survey import Survey
 from export.survey_map.tables import leak_rows
@@ -27,6 +27,7 @@ def survey_page(survey: Survey, leaks: Sequence[Leak], streets: bool = False) ->
     environment = jinja2.Environment(loader=jinja2.PackageLoader("export.survey_map", "."), autoescape=True)
     environment.filters["utc"] = utc_text
     page = environment.get_template("page.html").render(
+        rough=rough_text,
         plotly_js=get_plotlyjs(),
         plan=_embedded(plan_figure(survey, rows, streets), "plan", scrollZoom=True),
         timeline=_embedded(timeline, "timeline"),

@@ -29,9 +29,14 @@ def plain(text: str) -> str:
     return escape(text, quote=False)
 
 
+def rough_text(number: float) -> str:
+    """Two significant digits: 1,500 rather than 1.5e+03."""
+    return f"{float(f'{number:.2g}'):,g}"
+
+
 def plume_label(sighting: Sighting) -> str:
     plume = sighting.plume
-    size = "" if plume.emission_l_per_min is None else f"about {plume.emission_l_per_min:.2g} L/min: "
+    size = "" if plume.emission_l_per_min is None else f"about {rough_text(plume.emission_l_per_min)} L/min: "
     lines = (
         f"{plume.max_ch4_ppm:.2f} ppm {plume.ch4_column}, {plume.enhancement_ppm:.2f} above background",
         size + plume.note,
