@@ -9,6 +9,7 @@ from edge.config import SourceSettings
 from edge.daemon.pulse import Pulse
 from edge.daemon.status import MonitorStatus, SourceState, SourceStatus
 from edge.records import Event, Verdict
+from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.formats import make_decoder
 from firmware_bridge.frames import Block
 from firmware_bridge.logs import Log
@@ -45,6 +46,8 @@ def read_options(settings: SourceSettings) -> ReadOptions:
     )
     if settings.columns_from is None:
         return options
+    if settings.columns_from.is_dir():
+        raise RoadwatchError(f"{settings.columns_from} is a folder. Take the columns from one log in it.")
     return msgspec.structs.replace(options, header=Log(settings.columns_from, options).layout().preamble)
 
 
@@ -108,7 +111,7 @@ class Line:
         self._explain_undecoded(now_s)
         if self.is_lost or not self._pulse.is_stale(now_s):
             return None
-        return self._port_problem or self._decoding_problem or "It sends no frames. Check its power and its cable."
+        return self._port_problem or self._decoding_problem or "It sends no frames. Check its power, cable and format."
 
     def alarms(self, monitors: Sequence[str]) -> dict[str, bool | None]:
         """The state of each of these monitors now, which is unknown unless the source is live."""

@@ -108,6 +108,6 @@ class Scorer:
         all_have_spoken = len(self._layouts) == len(self._lines)
         if all_have_spoken and not self._has_monitored:
             raise BindingError(" ".join(map(self.pipeline.explain_unread, self._lines)))
-        log.info(f"{line.name}: read by {', '.join(monitors) or 'no monitor'}.")
+        log.info(f"{line.name}: read by {', '.join(monitors) or 'no monitor, though it may lend positions'}.")
         for name, reason in self.unbound().items() if all_have_spoken else ():
             log.warning(f"Monitor {name} reads no source ({reason}).")

@@ -14,7 +14,8 @@ from firmware_bridge.text.table import Row, Table, starts_like_number
 
 _LINES_ABOVE = 6  # A header may be followed by units, a rule and a cut row or two.
 _ROWS_TO_TRUST = 3  # Until then, what looked like a table may only have been notes above the real one.
-_QUOTE, _HASH = b'"#'
+_ODD_STARTS = frozenset(b"#Tt")  # A comment, or perhaps a total.
+_QUOTE = ord('"')
 _EMPTY_ROW = re.compile(rb'[-=\s,;|"\x1a]*').fullmatch  # Rules under a header too.
 _OPEN_QUOTE = re.compile(rb'(?:^|[,;\t|])"[^"]*(?:""[^"]*)*$').search
 _NO_HEADER = (
@@ -87,7 +88,7 @@ class TextDecoder:
         for position, line in enumerate(lines):
             if table and _QUOTE not in line:
                 cells = line.split(table.separator)
-                if len(cells) == table.width and starts_like_number(cells[table.probe]) and line[0] != _HASH:
+                if len(cells) == table.width and starts_like_number(cells[table.probe]) and line[0] not in _ODD_STARTS:
                     self._keep(cells, line)
                     continue
             self._unusual(line, lines, position)

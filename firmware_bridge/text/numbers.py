@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import fastnumbers
 import numpy as np
@@ -53,6 +53,22 @@ def decimal_mark(cells: Iterable[bytes]) -> DecimalMark | None:
     return "," if votes[","] > votes["."] else "." if votes["."] else None
 
 
+def check_points_are_decimal(columns: Iterable[Sequence[bytes]]) -> None:
+    """Raises FormatError for a column such as 698 and 1.128, which a German spreadsheet writes for counts."""
+    for cells in columns:
+        if any(len(cell) == 3 and cell.isdigit() for cell in cells):
+            for cell in filter(_EITHER_WAY.fullmatch, cells):
+                if b"." in cell:
+                    raise _either_way(cell)
+
+
+def _either_way(cell: bytes) -> FormatError:
+    return FormatError(
+        f"The {'comma' if b',' in cell else 'point'} in {cell.decode()!r} may be a decimal mark or may group "
+        "thousands. Name the decimal mark with --decimal , or --decimal ."
+    )
+
+
 class _OtherSpellings(dict[bytes, float]):
     """The value of a cell that is not a plain number. As a dict, it answers for the usual ones at C speed."""
 
@@ -63,10 +79,7 @@ class _OtherSpellings(dict[bytes, float]):
     def __missing__(self, cell: bytes) -> float:
         text = _bare(cell)
         if self._mark is None and self._comma_may_group and b"," in text and _EITHER_WAY.fullmatch(text):
-            raise FormatError(
-                f"The comma in {text.decode()!r} may be a decimal mark or may group thousands. "
-                "Name the decimal mark with --decimal , or --decimal ."
-            )
+            raise _either_way(text)
         mark = self._mark or decimal_mark([text]) or ","
         if _GROUPED[mark].fullmatch(text):
             text = text.replace(b"," if mark == "." else b".", b"")

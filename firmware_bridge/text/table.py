@@ -11,7 +11,7 @@ from firmware_bridge.channels import name_key
 from firmware_bridge.frames import Block, Floats, Layout
 from firmware_bridge.options import ReadOptions
 from firmware_bridge.text.header import Header, are_names, is_missing, is_value, split_cells, without_empty_tail
-from firmware_bridge.text.numbers import NumberReader, decimal_mark
+from firmware_bridge.text.numbers import NumberReader, check_points_are_decimal, decimal_mark
 from firmware_bridge.text.times import TimeReader
 
 Row = list[bytes]
@@ -35,6 +35,8 @@ class Table:
         split = (split_cells(line, self.separator) for line in sample_lines[: _SAMPLE_CELLS // self.width + 1])
         sample = [cells for cells in split if len(cells) == self.width]
         mark = options.decimal or decimal_mark(chain.from_iterable(sample))
+        if mark is None and is_file and self.separator == b";":
+            check_points_are_decimal(zip(*sample, strict=True))
         # Devices never group digits, and a file is separated by semicolons because its decimal mark is the comma.
         self.numbers = NumberReader(mark, comma_may_group=is_file and self.separator != b";")
         self._times = TimeReader(header.columns, sample, self.numbers, msgspec.structs.replace(options, decimal=mark))
@@ -51,6 +53,8 @@ class Table:
         if len(cells) != self.width and not len(without_empty_tail(cells)) <= named <= len(cells):
             return None
         first = cells[0]
+        if first.strip().lower() in (b"total", b"totals"):
+            return None
         if self._starts_with_value and not is_value(first) and not is_missing(first):
             is_note = 0 in self._times.columns or not any(map(is_value, cells))
             return None if is_note else cells  # A total or a remark stands where the time should be.

@@ -99,6 +99,17 @@ def test_a_comma_that_reads_either_way_is_refused_until_named():
     assert read_file(data, decimal=".")[0][2]["a"] == 1234
 
 
+def test_points_among_whole_counts_between_semicolons_are_refused_until_named():
+    data = b"a;b;c\n698;5;6\n1.128;5;6\n"
+    with pytest.raises(FormatError, match="--decimal"):
+        read_file(data)
+    assert read_file(data, decimal=",")[1][2]["a"] == 1128
+
+
+def test_a_total_below_labelled_rows_is_no_frame():
+    assert len(read_file(b"class,a,b\nneg,1,2\ntrue,3,4\nTotal,4,6\n")) == 2
+
+
 def test_units_come_from_headings_or_a_row_of_their_own():
     for data in (b"CH4 (ppb),T [C],n\n1900,20,1\n", b"CH4,T,n\nppb,C,\n1900,20,1\n"):
         (block,) = make_decoder("csv").feed(data)

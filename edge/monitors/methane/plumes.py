@@ -53,7 +53,8 @@ class Plume(PlumeStarted, kw_only=True):
     """How far to trust the size, or why there is none."""
 
     def describe(self) -> str:
-        size = "" if self.emission_l_per_min is None else f"about {self.emission_l_per_min:.2g} L/min; "
+        rate = self.emission_l_per_min
+        size = "" if rate is None else f"about {float(f'{rate:.2g}'):,g} L/min; "
         peak = f"{self.max_ch4_ppm:.2f} ppm {self.ch4_column}, {self.enhancement_ppm:.2f} above background"
         marks = f" [{', '.join(self.marks)}]" if self.marks else ""
         return f"plume: {self.level}, {peak} ({size}{self.note}){marks}"
