@@ -1,6 +1,5 @@
 """The daemon's only door to stored bundles: it shadows a candidate, swaps it in, and falls back when one fails."""
 
-import ctypes
 import gc
 import logging
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 from edge.bundle.budget import bundle_allowance_mib, check_fits
 from edge.bundle.loaded import NO_BUNDLE, Bundle
 from edge.bundle.manifest import BundleError
+from edge.memory import return_freed_pages
 from edge.pipeline import Pipeline, Scored
 from edge.records import Event
 from edge.sources import SourceFacts
@@ -231,6 +231,5 @@ class Supervisor:
 
 
 def _release_memory() -> None:
-    """Monitors and their pipelines refer to each other, and glibc keeps freed pages unless it is asked for them."""
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
+    gc.collect()  # Monitors and their pipelines refer to each other.
+    return_freed_pages()

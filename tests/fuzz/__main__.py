@@ -8,7 +8,9 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["edge", "firmware_bridge", "pynmea2", "tomllib", "zipfile"]):
-    import firmware_bridge.nmea  # noqa: F401  (the product imports both late, which would miss the instrumenting)
+    # The product imports these two late, which would miss the instrumenting.
+    import edge.toml_files  # noqa: F401
+    import firmware_bridge.nmea  # noqa: F401
     from tests.fuzz.targets import TARGETS
 
 if len(sys.argv) == 1:
