@@ -53,7 +53,6 @@ _READING_OPTIONS = (
     click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="How to read a date such as 04/05/2023."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 reads either way."),
     click.option("--timezone", metavar="ZONE", help="The zone of times that name none.  [default: UTC]"),
-    click.option("--track", type=PATH, help="A GPS track (NMEA, GPX or CSV) to join by time."),
     click.option(
         "--inlet-delay",
         "inlet_delay_s",
@@ -74,14 +73,20 @@ _READING_OPTIONS = (
 
 
 def log_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that say how to read logs. The command gets them as one argument, `options: LogOptions`."""
+    """The reading options, and the one that only files have."""
+    track_option = click.option("--track", type=PATH, help="A GPS track (NMEA, GPX or CSV) to join by time.")
+    return track_option(reading_options(command))
+
+
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say how to read a source. The command gets them as one argument, `options: LogOptions`."""
 
     @functools.wraps(command)
     def with_options(**arguments: Any) -> None:
         read = ReadOptions(**{name: arguments.pop(name) for name in ("date_order", "decimal", "timezone")})
         fact_names = ("units", "channels", "inlet_delay_s", "normal_status", "set_points")
         facts = SourceFacts(**{name: arguments.pop(name) for name in fact_names})
-        options = LogOptions(read, facts, arguments.pop("track"))
+        options = LogOptions(read, facts, arguments.pop("track", None))
         command(options=options, **arguments)
 
     return functools.reduce(lambda decorated, option: option(decorated), reversed(_READING_OPTIONS), with_options)

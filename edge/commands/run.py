@@ -6,7 +6,7 @@ import click
 import msgspec
 from click.core import ParameterSource
 
-from edge.commands.options import PATH, bundle_option, log_options, memory_budget_option
+from edge.commands.options import PATH, bundle_option, memory_budget_option, reading_options
 from edge.config import Config, SourceSettings, load_config
 from edge.daemon.start import run_daemon
 from edge.recording import LogOptions
@@ -30,7 +30,7 @@ _ALLOWED_WITH_CONFIG = ("config_file", "bundle", "state", "prints", "frames", "m
 @click.option("--print", "prints", is_flag=True, help="Write every record to stdout, as JSON Lines.")
 @click.option("--frames", metavar="N", type=click.IntRange(min=1), help="Stop after this many frames.")
 @memory_budget_option
-@log_options
+@reading_options
 def run(
     config_file: Path | None,
     port: Path | None,
@@ -47,7 +47,7 @@ def run(
     """Score live serial ports, keep a journal, and report to a broker.
 
     With no --bundle, it runs the state folder's active bundle. With --port, it keeps a journal only if --state is
-    given or the default state folder exists.
+    given or the default state folder exists. A GPS receiver on a second port needs --config.
 
     \b
     Example:
@@ -84,8 +84,6 @@ def _with_overrides(config: Config) -> Config:
 
 
 def _source(port: Path, kind: Format, baud: int, columns_from: Path | None, options: LogOptions) -> SourceSettings:
-    if options.track:
-        raise click.UsageError("--track joins logs. For a live GPS receiver, add it as a source in a --config.")
     try:
         return SourceSettings(
             port=port,

@@ -27,7 +27,8 @@ def _overview(status: Status) -> Iterator[tuple[str, str]]:
     if journal := status.journal:
         dropped = f"{journal.frames_dropped:,} frames and {journal.events_dropped:,} events dropped"
         yield "Journal", _with_problem(f"{journal.size_mib:.1f} MiB, {dropped}", journal.problem)
-        yield "Backlog", f"{journal.backlog:,} events not yet at a broker"
+        if status.uplink:
+            yield "Backlog", f"{journal.backlog:,} events not yet at a broker"
     if uplink := status.uplink:
         state = "connected" if uplink.connected else "not connected"
         yield "Uplink", _with_problem(f"{uplink.broker}, {state}, {uplink.delivered:,} delivered", uplink.problem)
