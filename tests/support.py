@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,24 @@ def refusal(*arguments, **options):
 
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
+
+
+def from_monitors(records):
+    """Frames, then their events. A daemon's event waits for its sync, and so may trail the frame that raised it."""
+    events = [record for record in records if record["type"] == "event" and record["monitor"]]
+    return [record for record in records if record["type"] == "frame"] + events
+
+
+@contextmanager
+def daemon_on_a_line(log, line_format, folder):
+    """Emulate a log, and give the arguments of a daemon that reads it, with its journal in `folder`/state."""
+    port = folder / "port"
+    emulator = subprocess.Popen([*ROADWATCH, "emulate", log, "--link", port, "--rate", "0", "--format", line_format])
+    try:
+        yield "run", "--port", port, "--format", line_format, "--state", folder / "state", "--print"
+    finally:
+        emulator.terminate()
+        emulator.wait()
 
 
 def skip_outside_ci(reason):

@@ -6,7 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import assert_same_records, json_lines, program, roadwatch, skip_outside_ci
+from tests.support import (
+    assert_same_records,
+    daemon_on_a_line,
+    from_monitors,
+    json_lines,
+    program,
+    roadwatch,
+    skip_outside_ci,
+)
 
 
 @pytest.fixture
@@ -31,3 +39,12 @@ def test_a_cortex_a53_decides_as_this_machine_does(arm_python, demo_folder):
     on_arm = json_lines(arm_python("-m", "edge", *arguments))
     assert {record["monitor"] for record in on_arm if record["type"] == "event"} == {"methane", "aps", "sensors"}
     assert_same_records(on_arm, json_lines(roadwatch(*arguments).stdout))
+
+
+def test_its_daemon_decides_the_same_from_a_binary_line(arm_python, demo_folder, tmp_path):
+    log, bundle = demo_folder / "logs/drive.csv", ("--bundle", demo_folder / "demo.bundle")
+    here = from_monitors(json_lines(roadwatch("score", log, *bundle).stdout))
+    frames = sum(record["type"] == "frame" for record in here)
+    with daemon_on_a_line(log, "binary", tmp_path) as run:
+        on_arm = json_lines(arm_python("-m", "edge", *run, *bundle, "--frames", str(frames)))
+    assert_same_records(from_monitors(on_arm), here, ignoring=("source", "id"))

@@ -54,9 +54,8 @@ def test_a_pages_python_runs_in_order(page, demo_folder, tmp_path):
 def test_commands_that_cannot_run_here_use_only_options_that_exist(page):
     commands = dict(commands_below(root_command))
     text = "".join(fenced(page, "(?:console|sh)")).replace("\\\n", " ")
-    for words in map(
-        str.split, re.findall(r"^(?:\$ )?(?:sudo .*?)?\S*roadwatch ([a-z][^|#&>;\n]*)", text, re.MULTILINE)
-    ):
+    calls = re.findall(r"(?:^|\$ |sudo |-u roadwatch )roadwatch ([a-z][^|#&>;\n]*)", text, re.MULTILINE)
+    for words in map(str.split, calls):
         command = commands.get(tuple(words[:2])) or commands[(words[0],)]
         known = {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
         assert {word.split("=")[0] for word in words if re.match("--?[a-z]", word)} <= known | {"--help"}, words

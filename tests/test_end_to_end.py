@@ -2,7 +2,6 @@
 
 import random
 import shutil
-import subprocess
 
 import msgspec
 import pytest
@@ -11,7 +10,15 @@ from edge.bundle.loaded import load_bundle
 from edge.pipeline import Pipeline
 from firmware_bridge import simulation
 from firmware_bridge.formats import make_decoder
-from tests.support import ROADWATCH, assert_same_records, json_lines, public_data, refusal, roadwatch
+from tests.support import (
+    assert_same_records,
+    daemon_on_a_line,
+    from_monitors,
+    json_lines,
+    public_data,
+    refusal,
+    roadwatch,
+)
 
 REAL_LOGS = {
     "methane": ("methane_survey/CFADS2274-20170315-155022Z-DataLog_User.dat", "picarro"),
@@ -35,26 +42,6 @@ def real_bundle(built_once):
     return built_once("real", build) / "real.bundle"
 
 
-def from_monitors(records):
-    """Frames, then their events. A daemon's event waits for its sync, and so may trail the frame that raised it."""
-    events = [record for record in records if record["type"] == "event" and record["monitor"]]
-    return [record for record in records if record["type"] == "frame"] + events
-
-
-def over_a_serial_line(log, line_format, bundle, frames, tmp_path):
-    port = tmp_path / "port"
-    with subprocess.Popen(
-        [*ROADWATCH, "emulate", log, "--link", port, "--rate", "0", "--format", line_format]
-    ) as emulator:
-        try:
-            line = ("--port", port, "--format", line_format, "--state", tmp_path / "state")
-            return from_monitors(
-                json_lines(roadwatch("run", *line, "--bundle", bundle, "--print", "--frames", frames).stdout)
-            )
-        finally:
-            emulator.terminate()
-
-
 @pytest.mark.parametrize("monitor", REAL_LOGS)
 def test_a_real_log_gives_the_same_records_from_the_line_the_file_the_journal_and_any_cuts(
     monitor, real_bundle, tmp_path
@@ -65,8 +52,9 @@ def test_a_real_log_gives_the_same_records_from_the_line_the_file_the_journal_an
     assert len(scored) > len(frames) > 2000
     assert all(monitor in frame for frame in frames)
 
-    live = over_a_serial_line(log, line_format, real_bundle, len(frames), tmp_path)
-    assert_same_records(live, from_monitors(scored), ignoring=("source", "id"))
+    with daemon_on_a_line(log, line_format, tmp_path) as run:
+        live = json_lines(roadwatch(*run, "--bundle", real_bundle, "--frames", len(frames)).stdout)
+    assert_same_records(from_monitors(live), from_monitors(scored), ignoring=("source", "id"))
     replayed = json_lines(roadwatch("score", tmp_path / "state", "--bundle", real_bundle).stdout)
     assert_same_records(replayed, scored, ignoring=("source", "id"))
 

@@ -41,7 +41,7 @@ def source(request):
     program("git")
     if not (PROJECT / ".git").exists():
         pytest.skip("this copy is not a git checkout")
-    return f"git+{PROJECT.as_uri()}"
+    return f"git+file://localhost{PROJECT}"  # Older pips refuse a URL with no host.
 
 
 def test_the_gateway_install_runs_a_bundle_with_no_training_library_and_no_telemetry(source, demo_folder, tmp_path):

@@ -38,7 +38,7 @@ SEQ_MASK = 0xFFFF_FFFF
 
 CRC_BYTES = 4
 MAX_PACKET_BYTES = DATA_HEADER.size + 8 * MAX_COLUMNS + CRC_BYTES
-MAX_ENCODED_BYTES: int = cobs.max_encoded_length(MAX_PACKET_BYTES) + 1
+MAX_ENCODED_BYTES = MAX_PACKET_BYTES + MAX_PACKET_BYTES // 254 + 2  # COBS adds a byte, and one more for each 254.
 
 _MIN_PACKET_BYTES = 2 + CRC_BYTES
 _CRC_RESIDUE = 0x2144DF1C  # The CRC-32 of any bytes followed by their own CRC-32.

@@ -231,9 +231,11 @@ def test_status_shows_levels_while_the_daemon_runs_and_none_once_it_is_dead(rig)
     daemon = rig.run_config("stale_after_s = 600")
     daemon.until_status(lambda status: status.sources["analyser"].frames)
     watch = [*daemon.process.args[:3], "status", "--state", rig.state, "--watch", "--json"]
-    with subprocess.Popen(watch, stdout=subprocess.PIPE, text=True) as watcher:
+    hearing_ctrl_c = ["env", "--default-signal=INT"]  # Tests that run in the background inherit it as ignored.
+    with subprocess.Popen([*hearing_ctrl_c, *watch], stdout=subprocess.PIPE, text=True) as watcher:
         first, _second = json_lines(watcher.stdout.readline() + watcher.stdout.readline())
         watcher.send_signal(signal.SIGINT)
+        watcher.communicate()
     assert watcher.returncode == 0
     source = first["sources"]["analyser"]
     assert (first["daemon"], first["pid"], first["bundle"]) == ("running", daemon.process.pid, None)
