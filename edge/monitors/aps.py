@@ -23,7 +23,7 @@ NO_DRIVER = -1
 CLEAR_AFTER_FRAMES = 10
 CLEAR_AFTER_S = 60.0
 """A fault clears after either, so that a truck near the threshold does not raise it again every other frame."""
-_EXPLAINED_AT_ONCE = 16  # Each row takes tens of kilobytes inside the drivers graph.
+_EXPLAINED_AT_ONCE = 8  # Each row takes some 200 KB inside the drivers graph.
 
 RecipeName = Literal["cost", "paper"]
 Library = Literal["lightgbm", "xgboost"]

@@ -14,6 +14,7 @@ from edge.runtime import Graph
 from firmware_bridge.frames import Channel
 from tests.benchmarks.speed.contenders import ENVIRONMENT, OURS, PEER, OnALine, floor, score_file
 from tests.benchmarks.speed.models import training_logs
+from tests.benchmarks.speed.profile import profile
 from tests.support import json_lines, roadwatch
 from training.report import markdown_table
 from training.table import read_table
@@ -21,6 +22,7 @@ from training.table import read_table
 CONTENDERS = ("roadwatch", "careful", "usual")
 ROUNDS = 3
 _USUAL_FRAMES = 400  # It is so slow that more would only take time.
+_QUIET_FRAMES = 100
 _PACED_FRAMES = {10: 200, 100: 500}
 
 
@@ -47,26 +49,34 @@ def agreement(folder, streams, _data):
 
 def cpu(folder, streams, _data):
     """CPU a frame, and from the same runs, memory and the time to start."""
-    cpu_rows, peaks, starts = [], {name: [] for name in (*CONTENDERS, "floor")}, {n: [] for n in (*CONTENDERS, "floor")}
+    cpu_rows = []
+    quiet_peaks, peaks, starts = ({name: [] for name in (*CONTENDERS, "floor")} for _ in range(3))
     for stream in streams:
         micros = {name: [] for name in CONTENDERS}
         for name in CONTENDERS[:2] * ROUNDS + CONTENDERS[2:]:
             with OnALine(name, folder, stream) as contender:
+                _paced_us([contender], 100, _QUIET_FRAMES)
+                quiet_peaks[name].append(contender.peak_mib())
                 micros[name].append(1e6 * contender.cpu_s_a_frame(_USUAL_FRAMES if name == "usual" else 30_000))
                 peaks[name].append(contender.peak_mib())
                 starts[name].append(contender.start_s)
             start_s, peak = floor()
             starts["floor"].append(start_s)
             peaks["floor"].append(peak)
+            quiet_peaks["floor"].append(peak)
         ours, *theirs = map(statistics.median, micros.values())
         cpu_rows.append([stream, f"{ours:.1f}", *(_beside(ours, other, ",.1f") for other in theirs)])
-    peak, start_ms = {n: max(peaks[n]) for n in peaks}, {n: 1e3 * statistics.median(starts[n]) for n in starts}
+    beside_floor = {
+        "Peak resident MiB, 100 Hz": {name: max(quiet_peaks[name]) for name in peaks},
+        "Peak resident MiB, saturated line": {name: max(peaks[name]) for name in peaks},
+        "Start to first record, ms": {name: 1e3 * statistics.median(starts[name]) for name in starts},
+    }
     rows = [
         [label, *(f"{figures[name]:,.0f} ({figures[name] / figures['floor']:.2f}x)" for name in figures)]
-        for label, figures in {"Peak resident MiB": peak, "Start to first record, ms": start_ms}.items()
+        for label, figures in beside_floor.items()
     ]
     cpu_table = markdown_table(["CPU a frame, saturated line, µs", *CONTENDERS], cpu_rows)
-    return f"{cpu_table}\n\n{markdown_table(['Beside the floor', *peak], rows)}"
+    return f"{cpu_table}\n\n{markdown_table(['Beside the floor', *peaks], rows)}"
 
 
 def latency(folder, streams, _data):
@@ -160,4 +170,4 @@ def _train_and_export_s(kind, logs, folder):
     return seconds
 
 
-MEASURES = {measure.__name__: measure for measure in (agreement, cpu, latency, trees, score, training)}
+MEASURES = {measure.__name__: measure for measure in (agreement, cpu, profile, latency, trees, score, training)}

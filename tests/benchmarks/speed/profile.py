@@ -1,0 +1,63 @@
+"""Where an APS frame's CPU goes before the port, the journal and standard output add theirs."""
+
+import time
+
+from cobs.cobs import _cobs_py
+
+from edge.bundle.loaded import load_bundle
+from edge.pipeline import Pipeline
+from edge.records import encode_lines
+from firmware_bridge.formats import make_decoder
+from firmware_bridge.limits import READ_BYTES
+from training.report import markdown_table
+
+_PARTS = ("Cutting and checking frames", "Reading numbers", "Flag graph", "Drivers graph", "Rules, events and JSON")
+_ROUNDS = 5
+
+
+def profile(folder, streams, _data):
+    streams = [stream for stream in streams if stream.monitor == "aps"]
+    columns = [min((_parts_us(folder, stream) for _ in range(_ROUNDS)), key=sum) for stream in streams]
+    rows = [[part, *(f"{column[index]:.1f}" for column in columns)] for index, part in enumerate(_PARTS)]
+    rows.append(["Sum", *(f"{sum(column):.1f}" for column in columns)])
+    rows.append(["More, with COBS in pure Python", "", f"{_pure_cobs_us(streams[-1]):.0f}"])
+    return markdown_table(["An APS frame, µs", *(stream.encoding for stream in streams)], rows)
+
+
+def _parts_us(folder, stream):
+    spent_s = dict.fromkeys(("feed", "read", "flag", "drivers", "score"), 0)
+
+    def timed(part, function):
+        def call(*arguments):
+            started_s = time.perf_counter()
+            result = function(*arguments)
+            spent_s[part] += time.perf_counter() - started_s
+            return result
+
+        return call
+
+    class TimedCells:
+        def __init__(self, cells):
+            self.numbers = timed("read", cells.numbers)
+
+    bundle = load_bundle(folder / "all.bundle")
+    for name, graph in next(model.graphs for model in bundle.models if model.spec.name == "aps").items():
+        graph.run = timed(name, graph.run)
+    pipeline, feed = Pipeline(bundle), timed("feed", make_decoder(stream.line_format).feed)
+    data = stream.preamble + b"".join(stream.frames)
+    started_s = time.perf_counter()
+    for start in range(0, len(data), READ_BYTES):
+        for block in feed(data[start : start + READ_BYTES]):
+            block.cells = TimedCells(block.cells)
+            encode_lines(pipeline.score("aps", block).records())
+    spent_s["score"] = time.perf_counter() - started_s - sum(spent_s.values())
+    return [1e6 * seconds / len(stream.frames) for seconds in spent_s.values()]
+
+
+def _pure_cobs_us(stream):
+    """What the `cobs` wheel for aarch64 runs."""
+    packets = [frame.split(b"\0")[-2] for frame in stream.frames[:2000]]
+    started_s = time.perf_counter()
+    for packet in packets:
+        _cobs_py.decode(packet)
+    return 1e6 * (time.perf_counter() - started_s) / len(packets)
