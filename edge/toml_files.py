@@ -41,9 +41,10 @@ def load_toml(path: Path, kind: type[_Document]) -> _Document:
     convert: _Convert = functools.partial(msgspec.convert, dec_hook=read_path)
     try:
         table = tomllib.loads(data.decode("utf-8-sig"))
-        if type(version := table.get("format_version")) is int:  # First, since a newer file may have newer keys.
-            refuse_if_newer(path, version, _newest_version(kind))
-        _check(table, inspect.type_info(kind), "", convert)
+        for key, version in table.items():  # First, since a newer file may have newer keys.
+            if key.lower() == "format_version" and type(version) is int:
+                refuse_if_newer(path, version, _newest_version(kind))
+        table = _checked(table, inspect.type_info(kind), "", convert)
     except UnicodeDecodeError as error:
         raise RoadwatchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, RuntimeError) as error:
@@ -68,41 +69,44 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(choices)}."
 
 
-def _check(value: Any, expected: inspect.Type, where: str, convert: _Convert) -> None:
-    """Convert from the inside out, since msgspec's own errors neither name a table nor know the other keys."""
+def _checked(value: Any, expected: inspect.Type, where: str, convert: _Convert) -> Any:
+    """The value, with its keys and keywords in lower case.
+
+    It is converted from the inside out, since msgspec's own errors neither name a table nor know the other keys.
+    """
     match expected, value:
         case inspect.Metadata(type=inner), _:
-            _check(value, inner, where, convert)
+            return _checked(value, inner, where, convert)
         case inspect.UnionType(types=options), _:
             for option in options:
-                if not isinstance(option, inspect.StructType) or _has_tag(value, option):
-                    _check(value, option, where, convert)
+                value = _checked(value, option, where, convert)
         case inspect.LiteralType(values=words), str() if value not in words:
+            if value.lower() in words:
+                return value.lower()
             raise _MistakeError(f"`{where}` cannot be {value!r}. {suggestion(value, map(str, words))}")
         case inspect.DictType(value_type=inner), dict():
-            for key, item in value.items():
-                _check(item, inner, f"{where}.{key}", convert)
+            return {key: _checked(item, inner, f"{where}.{key}", convert) for key, item in value.items()}
         case inspect.CollectionType(item_type=inner), list():
-            for number, item in enumerate(value, start=1):
-                _check(item, inner, f"{where} #{number}", convert)
+            return [_checked(item, inner, f"{where} #{number}", convert) for number, item in enumerate(value, start=1)]
         case inspect.StructType() as struct, dict():
-            _check_table(value, struct, where, convert)
+            return _checked_table(value, struct, where, convert)
+    return value
 
 
-def _has_tag(value: Any, struct: inspect.StructType) -> bool:
-    return struct.tag_field is None or (isinstance(value, dict) and value.get(struct.tag_field) == struct.tag)
-
-
-def _check_table(table: dict[str, Any], struct: inspect.StructType, where: str, convert: _Convert) -> None:
+def _checked_table(typed: dict[str, Any], struct: inspect.StructType, where: str, convert: _Convert) -> dict[str, Any]:
     fields = {field.encode_name: field.type for field in struct.fields}
     place = f"in [{where}]" if where else "at the top level"
-    for key, value in table.items():
-        if key in fields:
-            _check(value, fields[key], f"{where}.{key}".lstrip("."), convert)
-        elif key != struct.tag_field:
-            raise _MistakeError(f"unknown key `{key}` {place}. {suggestion(key, fields)}")
+    table = {}
+    for typed_key, value in typed.items():
+        key = typed_key.lower()
+        if key in table:
+            raise _MistakeError(f"`{key}` is given twice {place}.")
+        if key not in fields:
+            raise _MistakeError(f"unknown key `{typed_key}` {place}. {suggestion(key, fields)}")
+        table[key] = _checked(value, fields[key], f"{where}.{key}".lstrip("."), convert)
     try:
         convert(table, struct.cls)
     except msgspec.ValidationError as error:
         problem = str(error).replace("Object missing required field", "missing key").replace(" - at `$.", " for `")
         raise _MistakeError(f"{place}: {problem.rstrip('.')}.") from error
+    return table

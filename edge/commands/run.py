@@ -22,7 +22,9 @@ _ALLOWED_WITH_CONFIG = ("config_file", "bundle", "state", "prints", "frames", "m
 @click.command()
 @click.option("--config", "config_file", metavar="FILE", type=PATH, help="The vehicle's TOML file, for several ports.")
 @click.option("--port", metavar="DEVICE", type=PATH, help="One serial port to read, with no config.")
-@click.option("--format", "stream_format", type=click.Choice(FORMATS), help="What the port sends.")
+@click.option(
+    "--format", "stream_format", type=click.Choice(FORMATS, case_sensitive=False), help="What the port sends."
+)
 @click.option("--baud", metavar="N", type=click.IntRange(50, MAX_BAUD), default=DEFAULT_BAUD, help="The port's speed.")
 @click.option("--columns-from", metavar="LOG", type=PATH, help="A log whose header names the port's columns.")
 @bundle_option

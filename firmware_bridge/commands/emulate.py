@@ -62,7 +62,12 @@ def _line_and_pace(
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=_PATH)
 @click.option("--link", type=_PATH, help="Make a pseudo-terminal, and link this path to it.")
 @click.option("--port", metavar="DEVICE", type=_PATH, help="Send through a real serial adapter instead.")
-@click.option("--format", "stream_format", type=click.Choice(FORMATS), help="[default: the log's own, byte for byte]")
+@click.option(
+    "--format",
+    "stream_format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    help="[default: the log's own, byte for byte]",
+)
 @click.option("--rate", "rate_hz", metavar="HZ", type=click.FloatRange(min=0), help="Frames a second. 0 sends in bulk.")
 @click.option(
     "--speed", metavar="FACTOR", type=click.FloatRange(min=0, min_open=True), help="Play the log's own time faster."

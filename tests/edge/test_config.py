@@ -28,6 +28,11 @@ def test_a_config_saved_on_windows_loads_with_paths_taken_from_its_folder(tmp_pa
     assert (config.state, source.port, source.facts.inlet_delay_s) == (tmp_path / "here", Path("/dev/ttyUSB0"), 4)
 
 
+def test_keys_and_keywords_may_be_in_any_case_while_names_keep_theirs(tmp_path):
+    typed = '[Sources.Van]\nPort = "/dev/ttyUSB0"\nFORMAT = "Picarro"\n' + BROKER.replace("mqtt", "MQTT")
+    assert load(tmp_path, typed) == load(tmp_path, SOURCE.replace("analyser", "Van") + BROKER)
+
+
 def test_a_config_saved_as_utf_16_is_refused_with_the_remedy(tmp_path):
     with pytest.raises(RoadwatchError, match="Save it as UTF-8"):
         load(tmp_path, SOURCE, "utf-16")
@@ -53,6 +58,7 @@ def test_a_config_saved_as_utf_16_is_refused_with_the_remedy(tmp_path):
         (BROKER + "tls = false\nusername = 'van'", "without TLS"),
         ("[mqtt]\nhost = 'mqtts://van:secret@broker'", "`host` is a name or an address alone"),
         (BROKER + "password = 'secret'", "Did you mean `password_file`?"),
+        (SOURCE + "baud = 9600\nBaud = 19200", "`baud` is given twice in [sources.analyser]"),
         ("[sources", "is not valid TOML"),
         ("a = " + "[" * 5000, "is not valid TOML"),
     ],
