@@ -35,7 +35,7 @@ def evaluate(model: LoadedModel, logs: Sequence[Path], options: LogOptions) -> R
     sensors = min(len(spec.sensors), _MOST_SENSORS_TRIED)
     starts, length = spread_windows(len(judged), _WINDOWS_TIMES_SENSORS // sensors)
     report = Report(f"Sensor-fault model {spec.name!r} on {len(table):,} rows, taken to be healthy")
-    add_findings(report, spec, healthy, inject(model, judged, starts, length, most_sensors=sensors))
+    add_findings(report, spec, healthy, inject(model, judged, starts, length, most_sensors=sensors), "healthy")
     if unknown := int(np.isnan(healthy.fault).sum()):
         report.verdict.append(f"{unknown:,} frames do not count: settling, mostly missing or known to be unhealthy.")
     return report

@@ -10,11 +10,13 @@ _HIGH_FALSE_ALARMS = 0.05
 _MAX_PLOTTED_ROWS = 20_000
 
 
-def add_findings(report: Report, spec: SensorsSpec, healthy: Run, trials: Trials) -> None:
+def add_findings(
+    report: Report, spec: SensorsSpec, healthy: Run, trials: Trials, kind_of_frames: str = "unseen healthy"
+) -> None:
     false_alarms, detection = healthy.alarm_rate(), trials.detection(LARGE_BIAS)
     judged, raised = int((~np.isnan(healthy.fault)).sum()), healthy.faults_raised
     report.verdict += [
-        f"False alarms on {judged:,} unseen healthy frames: {false_alarms:.1%}, "
+        f"False alarms on {judged:,} {kind_of_frames} frames: {false_alarms:.1%}, "
         f"and {raised} fault event{'s' * (raised != 1)}.",
         f"A bias of 25% of a sensor's range is detected on {detection:.0%} of frames"
         + (f", and {trials.isolation(LARGE_BIAS):.0%} of those name the right sensor." if detection.value else "."),

@@ -13,9 +13,10 @@ from training.sensors.history import History
 from training.sensors.kpca import KernelModel, LinearModel, Residuals
 from training.sensors.partial import Intervals, PartialModels, PartialScorer
 from training.sensors.profiles import fit_profiles
-from training.sensors.residual import ResidualScorer, calibrate_residuals
+from training.sensors.residual import ResidualScorer, alarm_share, calibrate_residuals
 
 _FILL_RIDGE = 0.01
+_MAX_TRAINING_ALARMS = 0.015
 _ROWS_AT_ONE_OFFSET = 100
 _LEAST_OFFSETS = 200
 
@@ -59,8 +60,10 @@ class Fitted:
             recipe = PaperRecipe(self.variables, str(self.model.intervals), len(self.model.basis))
             q_limit = float(scorer.limits[-1])
         else:
-            wandering = _with_lasting_offsets(healthy, history.wander, self.seed)
-            scorer, recipe, q_limit = calibrate_residuals(self.model, wandering, len(healthy))
+            scorer, recipe, q_limit = self._calibrated_on(self.model, healthy)
+            # The training rows are healthy too. If they alarm, the others show too little of normal use.
+            if alarm_share(scorer, recipe, history.training.values) > _MAX_TRAINING_ALARMS:
+                scorer, recipe, q_limit = self._calibrated_on(self.model, np.vstack([history.training.values, healthy]))
 
         training = np.vstack([history.training.values, healthy[: history.moved_rows]])
         with_rules = isinstance(recipe, ResidualRecipe)
@@ -77,6 +80,9 @@ class Fitted:
             settling=history.settling,
         )
         return Calibrated(spec, scorer)
+
+    def _calibrated_on(self, model: Residuals, healthy: Floats) -> tuple[ResidualScorer, ResidualRecipe, float]:
+        return calibrate_residuals(model, _with_lasting_offsets(healthy, self.history.wander, self.seed), len(healthy))
 
 
 def fit_default(history: History, seed: int) -> Fitted:

@@ -71,8 +71,17 @@ def calibrate_residuals(
     )
 
 
+def alarm_share(scorer: ResidualScorer, recipe: ResidualRecipe, values: Floats) -> float:
+    decision = _decision(recipe)
+    return sum(bool(decision.judge(output.tolist()).fault) for output in scorer.outputs(values)) / len(values)
+
+
+def _decision(recipe: ResidualRecipe) -> ResidualDecision:
+    return ResidualDecision(recipe, [""] * (len(recipe.residual_limits) // 2), q_limit=1.0)
+
+
 def _smoothed(recipe: ResidualRecipe, outputs: Floats) -> tuple[Floats, Floats]:
-    decision = ResidualDecision(recipe, [""] * (len(recipe.residual_limits) // 2), q_limit=1.0)
+    decision = _decision(recipe)
     smoothed = np.empty_like(outputs)
     for row, output in zip(smoothed, outputs, strict=True):
         row[-1] = decision.judge(output.tolist()).q

@@ -31,7 +31,7 @@ def study(spec: SensorsSpec, methods: Mapping[str, Fitted]) -> Report:
     limits = (
         "The paper's recipe takes its limits from the training rows."
         if isinstance(spec.recipe, PaperRecipe)
-        else "The limits behind them come from the first half; the model that was saved takes its own from both."
+        else "The limits behind them come from the rows before it; the saved model takes its own from that half too."
     )
     report.paragraph(f"These figures come from the second half of the calibration rows. {limits}")
     add_findings(report, *next(iter(results.values())))

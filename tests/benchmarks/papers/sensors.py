@@ -52,6 +52,8 @@ def injected_faults(data):
         history = history_in(data / name)
         test = read([data / name / "test.csv"], history.training.channels)
         models = methods(history)
+        as_one = history_of([data / name / "train.csv", data / name / "calibrate.csv"], [])
+        models["default, no `--calibrate`"] = exported(fit_default(as_one, 0))
         for method, model in models.items():
             healthy, trials = run(model, test), inject(model, test, fault_starts(test, rows_between))
             shares = [trials.isolation(LARGE_BIAS), *map(trials.detection, FAULTS[1:])]

@@ -31,6 +31,15 @@ def test_limits_alarm_on_one_percent_of_the_rows_that_set_them():
     assert (answers.q > model.spec.q_limit).mean() == pytest.approx(0.01, abs=0.002)
 
 
+def test_a_state_that_only_the_early_rows_show_is_healthy_too():
+    def seasons(seed):
+        values = healthy(8000, seed)
+        values[:2500, 1] += 1
+        return table_of(values)
+
+    assert run(trained(seasons(0)), seasons(1)).fault.mean() < 0.03
+
+
 def test_limits_from_a_short_log_are_widened_enough():
     assert run(trained(table_of(healthy(1000))), table_of(healthy(2000, seed=9))).fault.mean() < 0.03
 
