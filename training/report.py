@@ -23,11 +23,6 @@ class _Part:
     caption: str = ""
 
 
-def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [headings, ["---"] * len(headings), *rows]
-    return "\n".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in line) + " |" for line in lines)
-
-
 @dataclass
 class Report:
     """All text is plain: the page escapes it, and plots never read it as a formula."""

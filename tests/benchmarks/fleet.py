@@ -21,10 +21,10 @@ from edge.update.slots import Rejection
 from edge.update.status import UpdateStatus
 from edge.update.store import Check
 from export.fleet.collector import SETTLED_AFTER_S
+from tests.benchmarks.markdown import markdown_table
 from tests.edge.daemon.rig import Rig
 from tests.export.fleet.signing import Operator
 from tests.support import roadwatch
-from training.report import markdown_table
 
 ONE_REJECTS_IN = 50
 ANALYSER = SourceStatus(

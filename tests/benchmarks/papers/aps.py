@@ -7,12 +7,12 @@ from pathlib import Path
 from edge.monitors.aps import Costs
 from edge.recording import LogOptions
 from export.model_folder import read_model_folder
+from tests.benchmarks.markdown import markdown_table
 from tests.support import roadwatch
 from training.aps.evaluate import flag_examples
 from training.aps.examples import Examples, read_training_examples
 from training.aps.report import comparison_table, leak_note
 from training.aps.study import DEFAULT_GRID_POINTS, Study
-from training.report import markdown_table
 from training.table import read_table
 
 COSTS = Costs(check=10, miss=500)

@@ -15,6 +15,7 @@ from edge.replay import replay
 from edge.sources import SourceFacts
 from export.commands.train_methane import SHARE_OF_BUNDLE_MEMORY
 from export.graphs.methane import estimated_memory_mib
+from tests.benchmarks.markdown import markdown_table
 from tests.edge.monitors.methane.drives import northward
 from tests.edge.monitors.methane.drives import scored as score_drive
 from training.methane.classifiers import CLASSIFIERS
@@ -24,7 +25,6 @@ from training.methane.scoring import MEASURES
 from training.methane.selection import choose_model
 from training.methane.study import run_study
 from training.methane.survey import read_survey
-from training.report import markdown_table
 
 OPTIONS = LogOptions(facts=SourceFacts(inlet_delay_s=4.0))
 CLEAN_AIR_PPM = 1.95

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from edge.recording import LogOptions
+from tests.benchmarks.markdown import markdown_table
 from tests.training.sensors.plant import exported
-from training.report import markdown_table
 from training.sensors.fit import fit_default, fit_linear, fit_paper
 from training.sensors.history import judged_rows, prepare
 from training.sensors.logs import read_sensors

@@ -12,11 +12,11 @@ import onnxruntime
 
 from edge.runtime import Graph
 from firmware_bridge.frames import Channel
+from tests.benchmarks.markdown import markdown_table
 from tests.benchmarks.speed.contenders import ENVIRONMENT, OURS, PEER, OnALine, floor, score_file
 from tests.benchmarks.speed.models import training_logs
 from tests.benchmarks.speed.profile import profile
 from tests.support import json_lines, roadwatch
-from training.report import markdown_table
 from training.table import read_table
 
 CONTENDERS = ("roadwatch", "careful", "usual")

@@ -9,7 +9,7 @@ from edge.pipeline import Pipeline
 from edge.records import encode_lines
 from firmware_bridge.formats import make_decoder
 from firmware_bridge.limits import READ_BYTES
-from training.report import markdown_table
+from tests.benchmarks.markdown import markdown_table
 
 _PARTS = ("Cutting and checking frames", "Reading numbers", "Flag graph", "Drivers graph", "Rules, events and JSON")
 _ROUNDS = 5
