@@ -102,6 +102,8 @@ def _read_xgboost(booster: xgboost.Booster) -> Forest:
     boosted = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     if boosted["name"] != "gbtree":
         raise UnsupportedTreesError(f"booster={boosted['name']}")
+    if "weight_drop" in boosted["model"]:  # Where newer releases keep what was the dart booster.
+        raise UnsupportedTreesError("dropout")
     # The stored intercept's scale depends on the objective and the release, so ask for its effect.
     row, names = np.zeros((1, booster.num_features())), booster.feature_names
     margin = booster.predict(xgboost.DMatrix(row, feature_names=names), output_margin=True)

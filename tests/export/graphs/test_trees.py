@@ -125,7 +125,7 @@ def test_zero_as_missing_is_refused_instead_of_converted_wrongly():
     [
         ("lightgbm", {"linear_tree": True}),
         ("lightgbm", {"boosting_type": "rf", "subsample": 0.5, "subsample_freq": 1}),
-        ("xgboost", {"booster": "dart"}),
+        ("xgboost", {"booster": "dart", "rate_drop": 0.5}),
         ("xgboost", {"multi_strategy": "multi_output_tree"}),
     ],
 )
