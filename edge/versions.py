@@ -3,10 +3,12 @@
 from firmware_bridge.errors import RoadwatchError
 
 
-def refuse_if_newer(what: object, version: int, newest_version: int) -> None:
-    """Raises RoadwatchError, in a sentence that starts with `what`."""
+def refuse_if_newer(
+    what: object, version: int, newest_version: int, error: type[RoadwatchError] = RoadwatchError
+) -> None:
+    """Raises `error`, in a sentence that starts with `what`."""
     if version > newest_version:
-        raise RoadwatchError(
+        raise error(
             f"{what} has format version {version}, which is newer than this roadwatch reads ({newest_version}). "
             "Upgrade roadwatch."
         )

@@ -95,8 +95,6 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     expect: Expectations = Expectations()
 
     def __post_init__(self) -> None:
-        if self.format_version > SCENARIO_FORMAT_VERSION:
-            raise ValueError(f"format version {self.format_version} is newer than this roadwatch reads; upgrade it")
         simulated = any(source.simulate for source in self.sources.values())
         if simulated and (self.duration_s is None or self.duration_s > MAX_SIMULATED_S):
             raise ValueError(f"a simulated source needs a `duration_s`, of at most {MAX_SIMULATED_S:,}")

@@ -17,7 +17,7 @@ from edge.daemon.wakeup import Wakeup
 from edge.journal.writer import Journal
 from edge.memory import peak_resident_mib, resident_mib
 from edge.pipeline import MAX_BLOCK_ROWS, Scored
-from edge.records import encode_lines
+from edge.records import FrameRecord, encode_lines
 from edge.systemd.notify import notify
 from firmware_bridge.frames import Block
 from firmware_bridge.port import Port, PortAbsentError
@@ -108,8 +108,8 @@ class Daemon:
         scored = scorer.score(line, block)
         if scored.row_events or line.is_lost or scorer.events:
             self._give_out_with_events(line, scored)
-        elif outlets.printer:
-            outlets.printer.print_frames(encode_lines(scored.frames), len(scored.frames))
+        else:
+            self._print(scored.frames)
         if outlets.journal:
             outlets.journal.add_frames(line.name, block, scored.verdicts)
         if scorer.supervisor:
@@ -121,15 +121,22 @@ class Daemon:
             line.is_lost = False
             self._scorer.events.append(SourceBack(source=line.name, bundle=self._scorer.pipeline.bundle.version))
         self._announce_gateway_events()
-        printer, printed = self._outlets.printer, 0
-        # Events that wait for a sync trail their frames anyway, so a block's can share one write and one sync.
-        steps = [] if self._outlets.journal else [(row + 1, [event]) for row, event in scored.row_events]
-        for row_after, events in [*steps, (len(scored.frames), [] if steps else scored.events)]:
-            if printer and (frames := scored.frames[printed:row_after]):
-                printer.print_frames(encode_lines(frames), len(frames))
-            printed = row_after
-            self._announcer.announce(events)
+        if self._outlets.journal:
+            # Events that wait for a sync trail their frames anyway, so a block's can share one write and one sync.
+            self._print(scored.frames)
+            self._announcer.announce(scored.events)
+        else:
+            printed = 0
+            for row, event in scored.row_events:
+                self._print(scored.frames[printed : row + 1])
+                self._announcer.announce([event])
+                printed = row + 1
+            self._print(scored.frames[printed:])
         self._send_alarm_state()
+
+    def _print(self, frames: list[FrameRecord]) -> None:
+        if frames and (printer := self._outlets.printer):
+            printer.print_frames(encode_lines(frames), len(frames))
 
     def _lose(self, line: Line, reason: str) -> None:
         pipeline = self._scorer.pipeline

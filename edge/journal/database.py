@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from edge.state import StateFolder
+from edge.versions import refuse_if_newer
 from firmware_bridge.errors import FormatError
 
 JOURNAL_FORMAT_VERSION = 1
@@ -50,11 +51,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
             version = format_version(connection)
             if version is None:
                 raise FormatError(f"{file} is a database, but not a roadwatch journal.")
-            if version > JOURNAL_FORMAT_VERSION:
-                raise FormatError(
-                    f"Journal {file} has format version {version}, which is newer than this roadwatch reads "
-                    f"({JOURNAL_FORMAT_VERSION}). Upgrade roadwatch."
-                )
+            refuse_if_newer(f"Journal {file}", version, JOURNAL_FORMAT_VERSION, FormatError)
             yield connection
     except sqlite3.Error as error:
         raise FormatError(

@@ -11,7 +11,6 @@ import numpy as np
 from edge.monitors.base import Context, ModelSpec, Monitor, Name, Readings, RowEvents
 from edge.monitors.faults import FaultCleared, FaultRaised
 from edge.records import Event, Verdict
-from edge.runtime import GraphError
 from firmware_bridge.frames import Floats
 
 FLAG_GRAPH = "flag"
@@ -101,12 +100,10 @@ class ApsMonitor(Monitor):
     """Each frame's verdict depends on that frame alone. Only the events remember."""
 
     def __init__(self, spec: ApsSpec, context: Context) -> None:
-        if absent := {FLAG_GRAPH, DRIVERS_GRAPH} - context.graphs.keys():
-            raise GraphError(f"Model {spec.name!r} lacks its {min(absent)} graph. Train and export it again.")
         self.channels = spec.channels
         self._names = [channel.name for channel in spec.channels]
         self._threshold, self._max_missing = spec.threshold, spec.max_missing
-        self._run_flag, self._run_drivers = context.graphs[FLAG_GRAPH].run, context.graphs[DRIVERS_GRAPH].run
+        self._run_drivers, self._run_flag = spec.graph(context, DRIVERS_GRAPH).run, spec.graph(context, FLAG_GRAPH).run
         self._new_id = context.new_id
         self._open_id: str | None = None
         self._healthy_frames = 0

@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import msgspec
 
 from edge.records import Event, Verdict
-from edge.runtime import Graph
+from edge.runtime import Graph, GraphError
 from edge.sources import SourceFacts
 from firmware_bridge.frames import Channel, Floats
 
@@ -75,6 +75,12 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", for
         if len(missing) * 2 < len(present):
             return None
         return f"{len(missing)} of its {len(present)} channels are absent, such as {', '.join(missing[:3])}"
+
+    def graph(self, context: Context, name: str) -> Graph:
+        """Raises GraphError if the bundle gave this model none of that name."""
+        if name not in context.graphs:
+            raise GraphError(f"Model {self.name!r} lacks its {name} graph. Train and export it again.")
+        return context.graphs[name]
 
     def start(self, context: Context) -> Monitor:
         raise NotImplementedError

@@ -7,9 +7,10 @@ import numpy as np
 import plotly.graph_objects as go
 from plotly.offline import get_plotlyjs
 
+from edge.monitors.methane.emission import rough_text
 from edge.monitors.methane.location import METRES_PER_DEGREE
 from export.survey_map.leaks import CIRCLE_RADIUS_M, Leak
-from export.survey_map.plan import plan_figure, rough_text
+from export.survey_map.plan import plan_figure
 from export.survey_map.route import total_m
 from export.survey_map.survey import Survey
 from export.survey_map.tables import leak_rows

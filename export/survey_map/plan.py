@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
+from edge.monitors.methane.emission import rough_text
 from edge.monitors.methane.verdict import LEVEL_COLOURS, Level
 from export.survey_map.route import route_lines, total_m
 from export.survey_map.survey import Survey
@@ -27,11 +28,6 @@ _STREET_TILE_PX = 512
 def plain(text: str) -> str:
     """Users' text for plotly, which reads a subset of HTML in its labels."""
     return escape(text, quote=False)
-
-
-def rough_text(number: float) -> str:
-    """Two significant digits: 1,500 rather than 1.5e+03."""
-    return f"{float(f'{number:.2g}'):,g}"
 
 
 def plume_label(sighting: Sighting) -> str:

@@ -20,3 +20,8 @@ def emission_from_area_l_per_min(area_ppm_m: float) -> float:
 
 def size_class(emission_l_per_min: float) -> str:
     return SIZE_CLASSES[bisect_right(_SIZE_CUTS_L_PER_MIN, emission_l_per_min)]
+
+
+def rough_text(number: float) -> str:
+    """Two significant digits: 1,500 rather than 1.5e+03."""
+    return f"{float(f'{number:.2g}'):,g}"

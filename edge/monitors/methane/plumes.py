@@ -54,7 +54,7 @@ class Plume(PlumeStarted, kw_only=True):
 
     def describe(self) -> str:
         rate = self.emission_l_per_min
-        size = "" if rate is None else f"about {float(f'{rate:.2g}'):,g} L/min; "
+        size = "" if rate is None else f"about {emission.rough_text(rate)} L/min; "
         peak = f"{self.max_ch4_ppm:.2f} ppm {self.ch4_column}, {self.enhancement_ppm:.2f} above background"
         marks = f" [{', '.join(self.marks)}]" if self.marks else ""
         return f"plume: {self.level}, {peak} ({size}{self.note}){marks}"

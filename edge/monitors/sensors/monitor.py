@@ -24,7 +24,7 @@ class SensorsMonitor(Monitor):
     def __init__(self, spec: SensorsSpec, context: Context) -> None:
         self.channels = spec.channels
         self._spec = spec
-        self._graph = context.graphs[GRAPH_NAME]
+        self._graph = spec.graph(context, GRAPH_NAME)
         self._in_pieces = isinstance(spec.recipe, PaperRecipe)
         self._sensor_of = [sensor for sensor in spec.sensors for _ in range(len(spec.channels) // len(spec.sensors))]
         self._repairer = Repairer(spec)

@@ -7,7 +7,6 @@ import numpy as np
 
 from edge.monitors.base import Context, ModelSpec, Monitor, Name
 from edge.monitors.sensors.pace import Settling
-from edge.runtime import GraphError
 
 GRAPH_NAME = "sensors"
 
@@ -101,8 +100,6 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
     def start(self, context: Context) -> Monitor:
         from edge.monitors.sensors.monitor import SensorsMonitor  # Which imports this module.
 
-        if GRAPH_NAME not in context.graphs:
-            raise GraphError(f"Model {self.name!r} lacks its {GRAPH_NAME} graph. Train and export it again.")
         return SensorsMonitor(self, context)
 
     def describe(self) -> dict[str, str]:
