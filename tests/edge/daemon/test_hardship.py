@@ -74,6 +74,7 @@ def test_of_corrupted_binary_frames_every_intact_one_is_scored_and_no_other(rig)
 
 
 @pytest.mark.parametrize("stream_format", ["csv", "binary"])
+@pytest.mark.endurance
 def test_an_endless_line_costs_bounded_memory_and_frames_follow_it(rig, stream_format):
     device = rig.device()
     daemon = rig.run_port(device, stream_format=stream_format)
