@@ -161,7 +161,10 @@ class TimeReader:
     def _stamp(self, row: Row) -> str:
         cell = row[self._column or 0].strip()
         if self._date_column is not None:
-            cell = row[self._date_column].strip() + b" " + cell
+            day = row[self._date_column].strip()
+            if len(day) == 5 and day.isdigit() and (midnight := _spreadsheet_moment(int(day))):
+                day = midnight.date().isoformat().encode()
+            cell = day + b" " + cell
         return cell.decode(errors="replace")
 
     def _moment(self, stamp: str) -> datetime | None:

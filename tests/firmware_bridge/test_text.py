@@ -70,6 +70,7 @@ SAVED_AGAIN = {
     .replace(b",2.5", b" PM,2.5"),
     "with a zone": CLEAN.replace(b"T12:00:00", b"T07:00:00-05:00").replace(b"T12:00:01", b"T12:00:01Z"),
     "date apart": CLEAN.replace(b"time", b"Date,Time").replace(b"14T", b"14,"),
+    "spreadsheet days apart": CLEAN.replace(b"time", b"Date,Time").replace(b"2024-03-14T", b"45365,"),
     "epoch milliseconds": b"timestamp,CH4,rpm\n%d,1.95,800\n%d,2.5,1234.5\n" % (NOON_S * 1e3, NOON_S * 1e3 + 1e3),
     "spreadsheet days": b"time,CH4,rpm\n45365.5,1.95,800\n45365.500011574074,2.5,1234.5\n",
 }
