@@ -39,6 +39,7 @@ class SourceSettings(SourceFacts, frozen=True, kw_only=True):
     parity: Annotated[Parity, Flag("--parity", "The port's parity.  [default: none]")] = "none"
     stop_bits: Annotated[StopBits, Flag("--stop-bits", "After each character.")] = 1
     bitrate: Annotated[Baud | None, Flag("--bitrate N", "A CAN bus's speed.")] = None
+    acknowledge: Annotated[bool, Flag("--acknowledge", "Let a CAN adapter acknowledge frames, at --bitrate.")] = False
     columns: Annotated[tuple[str, ...], Flag("--columns A,B", "The headings of a device that sends none.")] = ()
     columns_from: Annotated[Path | None, Flag("--columns-from LOG", "A log whose header names those columns.")] = None
     usual_columns: tuple[tuple[str, ...], ...] = ()
@@ -54,6 +55,8 @@ class SourceSettings(SourceFacts, frozen=True, kw_only=True):
         super().__post_init__()
         if self.port.scheme in ("tcp", "mqtt"):
             self.port.endpoint(usual_port=1)  # Now, since the status would show a password in it.
+        if self.acknowledge and not self.bitrate:
+            raise ValueError("`acknowledge` needs the bus's `bitrate`, as the adapter would jam the bus at any other")
         if self.columns and self.columns_from:
             raise ValueError("give `columns` or `columns_from`, not both")
         if (self.columns or self.columns_from) and FORMATS[self.format].announces_itself:

@@ -29,7 +29,7 @@ class SourceBlind(Event, kw_only=True):
     """The last bytes that came, with all but plain text escaped."""
 
     def describe(self) -> str:
-        return f"source blind: {self.reason} A sample: {self.sample}"
+        return f"source blind: {self.reason}" + (f" A sample: {self.sample}" if self.sample else "")
 
 
 class SourceBack(Event, kw_only=True):

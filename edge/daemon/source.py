@@ -16,7 +16,7 @@ from edge.scoring.states import SourceState
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.formats.registry import FORMATS
 from firmware_bridge.frames import Block
-from firmware_bridge.transports.transport import PortAbsentError, PortError, Transport, open_transport
+from firmware_bridge.transports.transport import NotSilentError, PortAbsentError, PortError, Transport, open_transport
 
 _SAMPLE_BYTES = 160
 
@@ -33,7 +33,7 @@ class Source:
         """Those of its last block."""
         self.scoring_problem: str | None = None
         self._state = state
-        self._port_problem: str | None = None
+        self._port_problem: PortError | None = None
         self._is_reached = False
         self._decoder = settings.decoder()
         if log_path := settings.columns_from:
@@ -66,7 +66,7 @@ class Source:
         """Call this when `read` fails. A connection that never came about is like a port that is absent."""
         self._notice_connection()
         self.close()
-        if self._is_reached:
+        if self._is_reached and not isinstance(error, NotSilentError):
             return self.outages.lose(str(error))
         self._wait_for_port(error)
         return []
@@ -121,12 +121,14 @@ class Source:
         if self.port is None:
             self.open()
         self._notice_connection()
+        if isinstance(self._port_problem, NotSilentError):
+            return self.outages.go_blind(str(self._port_problem), b"")
         if not self._rate.is_stale(now_s):
             return []
         # A source that is blind already may send its useless bytes slowly.
         patience_s = self.settings.blind_after_s if self.outages.now == "blind" else 0.0
         if self.port is None or now_s - self._last_bytes_s > max(self._rate.stale_after_s() / 2, patience_s):
-            return self.outages.lose(self._port_problem or self._why_no_frames())
+            return self.outages.lose(str(self._port_problem or self._why_no_frames()))
         return [] if self.outages.now == "lost" else self.outages.go_blind(self._why_no_frames(), self._sample)
 
     def next_tick_s(self, now_s: float, period_s: float) -> float:
@@ -162,7 +164,7 @@ class Source:
             port=str(self.settings.port),
             format=self.settings.format,
             state=self._health(),
-            problem=self._port_problem or self.scoring_problem or self.outages.reason or too_fast,
+            problem=str(self._port_problem or "") or self.scoring_problem or self.outages.reason or too_fast,
             rate_hz=round(rate_hz, 2),
             age_s=None if last_s is None else round(now_s - last_s, 2),
             monitors={name: self._monitor_status(name) for name in monitors},
@@ -173,9 +175,9 @@ class Source:
         )
 
     def _wait_for_port(self, error: PortError) -> None:
-        if str(error) != self._port_problem:
+        if str(error) != str(self._port_problem):
             log.warning(f"{self.name}: {error} Waiting for it, and trying again every second.")
-        self._port_problem = str(error)
+        self._port_problem = error
 
     def _notice_connection(self) -> None:
         if self.port and self.port.is_connected and not self._is_reached:
@@ -196,7 +198,7 @@ class Source:
 
     def _health(self) -> SourceHealth:
         if self.port is None or not self._is_reached:
-            return "absent"
+            return "blind" if isinstance(self._port_problem, NotSilentError) else "absent"
         if self.outages.now:
             return "silent" if self.outages.now == "lost" else "blind"
         return "waiting" if self._rate.last_s is None else "live"
@@ -207,7 +209,7 @@ class Source:
         if self._last_bytes_s <= (self._rate.last_s or -math.inf):
             if self.is_polled:
                 return "It does not answer. Check its power, its cable and its baud rate."
-            return "It sends nothing. Check its power and its cable."
+            return (self.port and self.port.why_silent) or "It sends nothing. Check its power and its cable."
         return f"Bytes came, but no {self.settings.format} frame: {self._decoder.why_no_frames().rstrip('.')}."
 
 

@@ -2,6 +2,7 @@
 
 import time
 from abc import abstractmethod
+from collections.abc import Sequence
 
 from firmware_bridge.can_lines import PAUSE_LINE
 from firmware_bridge.transports.transport import PortAbsentError, Transport
@@ -10,6 +11,13 @@ READ_EVERY_S = 0.025
 """Waking for each frame would cost more than reading it. The kernel holds a full bus for far longer than this."""
 _BACKLOG_BYTES = 8192
 _PAUSE_S = 0.1
+
+
+def why_no_frames_at(bitrates: Sequence[int]) -> str:
+    return (
+        f"No CAN frame comes at {' or '.join(map(str, sorted(bitrates)))} bit/s. If the key is on, the bus may have "
+        "another bitrate, which --bitrate sets. Otherwise check the wires to the bus."
+    )
 
 
 class BusPort(Transport):

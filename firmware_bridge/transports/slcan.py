@@ -1,14 +1,15 @@
-"""A serial CAN adapter that speaks Lawicel's protocol (slcan), opened so that it only listens."""
+"""A serial CAN adapter that speaks Lawicel's protocol (slcan), opened only in a way that is known to be silent."""
 
 import re
 import select
 import time
 from collections import deque
+from typing import NamedTuple
 
 from firmware_bridge.can_lines import DAMAGED_LINE, SLCAN_STAMPS_WRAP_MS
-from firmware_bridge.transports.bus import BusPort
+from firmware_bridge.transports.bus import BusPort, why_no_frames_at
 from firmware_bridge.transports.serial_port import SerialPort
-from firmware_bridge.transports.transport import Address, LineSettings, PortError
+from firmware_bridge.transports.transport import Address, LineSettings, NotSilentError, PortError
 
 BITRATES = {
     10_000: b"S0",
@@ -24,6 +25,8 @@ USUAL_BITRATES = (250_000, 500_000)
 """Tried in turn until frames come. An adapter that only listens disturbs no bus at the wrong one."""
 OPEN_AGAIN_AFTER_S = 2.0
 """Of silence. An adapter that lost its power has forgotten its settings."""
+GLANCE_S = 0.3
+"""Once one bitrate has worked, the others get only this long, so that little is missed when the key is turned."""
 
 # A frame's id, its length, and its bytes with any stamp. One that is damaged leaves the groups empty.
 _FRAME = re.compile(rb"(?<![^\r\n\a])(?:(?:T([0-9A-Fa-f]{8})|t([0-9A-Fa-f]{3}))([0-8])([0-9A-Fa-f]*)|[Tt][^\r]*)\r")
@@ -31,9 +34,25 @@ _DIGITS = {b"%d" % size: 2 * size for size in range(9)} | {b"": 1}
 _STAMP_DIGITS = 4
 _FRAMES_TO_LOSE_STAMPS = 5  # After stamped frames, this many with no stamp are taken to be cut.
 _LONGEST_LINE_BYTES = 256
-_LISTEN = b"L"
-# A stock CANable has no command L. It names its firmware when asked V, and has a silent mode of its own.
-_CANABLE, _CANABLE_LISTEN = b"normaldotcom/canable", b"M1\rO"
+_MOST_ANSWER_BYTES = 1024
+_ACCEPTED = re.compile(rb"(?<![^\r\a])\r\Z")  # An empty line is Lawicel's yes, and a bell is its no.
+
+
+class _Firmware(NamedTuple):
+    sign: bytes
+    """A part of its answer to `V`."""
+    listen: bytes | None
+    """The commands that open it in silence, if any do."""
+    acknowledge: bytes = b"M0\rO"
+
+
+_LAWICEL = _Firmware(b"", b"L", b"O")
+"""Any adapter is first taken for this. One that does not know `L` stays closed."""
+_OTHER_FIRMWARE = (
+    _Firmware(b"normaldotcom/canable", None),  # The stock CANable takes `M1`, and opens in normal mode all the same.
+    _Firmware(b"+Board: ", b"M1\rO"),  # Elmue's CANable 2.5.
+    _Firmware(b"WeAct Studio", b"M1\rO"),
+)
 
 
 class SlcanPort(BusPort):
@@ -42,10 +61,12 @@ class SlcanPort(BusPort):
     def __init__(self, address: Address, line: LineSettings) -> None:
         if line.bitrate not in (None, *BITRATES):
             raise PortError(f"Port {address} has no bitrate of {line.bitrate}. Give one of {[*BITRATES]}.")
+        self._address, self._may_acknowledge = address, line.may_acknowledge
         self._serial = SerialPort(Address(address.rpartition("://")[2]), line)
-        self.descriptor = self._serial.descriptor
+        self.descriptor, self.is_connected = self._serial.descriptor, False
         self._bitrates = deque([line.bitrate] if line.bitrate else USUAL_BITRATES)
-        self._listen, self._unfinished = _LISTEN, b""
+        self._heard_bitrate: int | None = None
+        self._firmware, self._unfinished = _LAWICEL, b""
         self._stamp_ms: int | None = None
         self._time_ms, self._stamps_due, self._heard_s = 0, 0, 0.0
         self._open(time.monotonic())
@@ -55,21 +76,48 @@ class SlcanPort(BusPort):
         self._serial.close()
 
     def _open(self, now_s: float) -> None:
-        self._serial.offer(b"\rC\rV\r%s\r%s\r" % (BITRATES[self._bitrates[0]], self._listen))
-        self._opened_s = now_s
+        commands = self._firmware.acknowledge if self._may_acknowledge else self._firmware.listen
+        if commands is None:
+            raise NotSilentError(
+                self._address, "its stock CANable firmware has no silent mode", "Flash it with candleLight firmware."
+            )
+        self._serial.offer(b"\rC\rV\r%s\r%s\r" % (BITRATES[self._bitrates[0]], commands))
+        self._opened_s, self._answers = now_s, b""
 
     def _receive(self, now_s: float) -> bytes:
         if select.select([self.descriptor], (), (), 0)[0]:
-            data = self._unfinished + self._serial.read()
+            data = self._unfinished + (new := self._serial.read())
             self._unfinished = data[data.rfind(b"\r") + 1 :][-_LONGEST_LINE_BYTES:]
+            if self._heard_bitrate is None or self._heard_s < self._opened_s:
+                self._take_answers(new, now_s)
             if frames := _FRAME.findall(data):
+                self.is_connected, self._heard_bitrate = True, self._bitrates[0]
                 return self._lines(frames, now_s)
-            if _CANABLE in data:
-                self._listen = _CANABLE_LISTEN
-        if now_s - max(self._opened_s, self._heard_s) >= OPEN_AGAIN_AFTER_S:
-            self._bitrates.rotate(0 if self._heard_s else 1)
+        patience_s = OPEN_AGAIN_AFTER_S if self._heard_bitrate in (None, self._bitrates[0]) else GLANCE_S
+        if now_s - max(self._opened_s, self._heard_s) >= patience_s:
+            self._explain_silence()
+            self._bitrates.rotate()
             self._open(now_s)
         return b""
+
+    def _take_answers(self, data: bytes, now_s: float) -> None:
+        self._answers = (self._answers + data)[-_MOST_ANSWER_BYTES:]
+        firmware = next((each for each in _OTHER_FIRMWARE if each.sign in self._answers), self._firmware)
+        if firmware is not self._firmware:
+            self._firmware = firmware
+            self._open(now_s)
+
+    def _explain_silence(self) -> None:
+        """Raises NotSilentError for an adapter that answers, and has not taken the command to listen."""
+        is_open = self._heard_bitrate or self._may_acknowledge or self._firmware is not _LAWICEL
+        if self._answers and not is_open and not _ACCEPTED.search(self._answers):
+            raise NotSilentError(
+                self._address, "its firmware has no silent mode that is known", "Use firmware that takes `L`."
+            )
+        self.is_connected = True
+        self.why_silent = "The adapter does not answer. Check that it speaks slcan, and its --baud."
+        if self._answers:
+            self.why_silent = why_no_frames_at(self._bitrates)
 
     def _lines(self, frames: list[tuple[bytes, bytes, bytes, bytes]], now_s: float) -> bytes:
         if now_s - self._heard_s > SLCAN_STAMPS_WRAP_MS / 2000:  # The stamps may have wrapped meanwhile.

@@ -36,6 +36,16 @@ class PortAbsentError(PortError):
     """A port that is not there now, and so may come back."""
 
 
+class NotSilentError(PortAbsentError):
+    """A CAN adapter that is left closed, because it cannot be shown to only listen."""
+
+    def __init__(self, address: str, cause: str, remedy: str) -> None:
+        super().__init__(
+            f"Port {address} is not read: {cause}, so it could disturb the bus. {remedy} "
+            "Or let it acknowledge frames, with --acknowledge and the bus's --bitrate."
+        )
+
+
 class LineSettings(NamedTuple):
     """How a line is driven. A transport takes those that apply to it. Each is a config key of the same name."""
 
@@ -45,6 +55,12 @@ class LineSettings(NamedTuple):
     stop_bits: StopBits = 1
     bitrate: int | None = None
     """Of a CAN bus."""
+    acknowledge: bool = False
+
+    @property
+    def may_acknowledge(self) -> bool:
+        """An adapter that acknowledges at the wrong bitrate jams the bus, so the bitrate must be stated too."""
+        return self.acknowledge and bool(self.bitrate)
 
 
 class Address(str):
@@ -82,6 +98,8 @@ class Transport(ABC):
     """False while the device is still being reached. If that fails, `read` says why."""
     next_read_s = math.inf
     """For one that is read by the monotonic clock, and not when its descriptor is readable. A read may give nothing."""
+    why_silent: str | None = None
+    """What to check while it gives no bytes, where it knows more than that a cable may be loose."""
 
     @abstractmethod
     def __init__(self, address: Address, line: LineSettings) -> None:

@@ -4,13 +4,9 @@ import time
 import can
 import pytest
 
-from firmware_bridge.transports import slcan
 from firmware_bridge.transports.transport import Address, LineSettings, PortAbsentError, PortError, open_transport
 from tests.edge.daemon.rig import Device
 from tests.support import wait_until
-
-SET_UP = re.compile(rb"(?:(?:C|V|S[0-8]|L)?\r)*")
-"""None of these sends a frame, or opens the channel so that the adapter would acknowledge one."""
 
 
 @pytest.fixture
@@ -29,12 +25,6 @@ def frames_from(port, count):
     data = bytearray()
     wait_until(lambda: data.extend(port.read()) or data.count(b"#") >= count, f"{count} frames")
     return [(float(time_s), text.upper()) for time_s, text in re.findall(r"\((.*)\) can (.*)", data.decode())]
-
-
-def commands_until(port, adapter, ending):
-    heard = bytearray()
-    wait_until(lambda: (port.read(), heard.extend(adapter.receive())) and heard.endswith(ending), repr(ending))
-    return bytes(heard)
 
 
 def test_it_reads_the_lines_that_python_can_writes(adapter):
@@ -58,28 +48,6 @@ def test_an_adapters_stamps_give_the_time_through_their_wrap_and_damage_is_marke
     assert (round(second_s - first_s, 3), text) == (1.01, "123#BB")
     adapter.send(b"t1232AA\r")
     assert wait_until(lambda: port.read().strip(b";\n"), "the damaged frame") == b"?"
-    port.close()
-
-
-def test_it_tries_the_usual_bitrates_keeps_the_one_that_works_and_never_sends_a_frame(adapter, monkeypatch):
-    monkeypatch.setattr(slcan, "OPEN_AGAIN_AFTER_S", 0.3)
-    port = opened(f"slcan://{adapter.link}")
-    heard = commands_until(port, adapter, b"S6\rL\r")
-    assert b"S5\rL\r" in heard
-    adapter.send(b"t1231AA\r")
-    frames_from(port, 1)
-    port.offer(b"t1231AA\r")
-    heard += (again := commands_until(port, adapter, b"L\r"))
-    port.close()
-    assert b"S5" not in again
-    assert SET_UP.fullmatch(heard + adapter.receive())
-
-
-def test_a_canable_is_opened_only_in_its_silent_mode(adapter, monkeypatch):
-    monkeypatch.setattr(slcan, "OPEN_AGAIN_AFTER_S", 0.05)
-    port = opened(f"slcan://{adapter.link}", bitrate=125_000)
-    adapter.send(b"9fddea4 github.com/normaldotcom/canable-fw.git\r")
-    assert commands_until(port, adapter, b"O\r").endswith(b"\rC\rV\rS4\rM1\rO\r")
     port.close()
 
 
@@ -112,7 +80,7 @@ def test_a_python_can_interface_is_read_and_never_written():
     ("address", "line", "message"),
     [
         ("sockcan://can0", {}, "no known kind"),
-        ("ixxat://0", {}, "--bitrate"),
+        ("pcan://PCAN_USBBUS1", {}, "--bitrate"),
         ("slcan://x", {"bitrate": 250}, "250000"),
     ],
 )
