@@ -51,6 +51,8 @@ class Journal(msgspec.Struct):
 
 class Status(msgspec.Struct):
     daemon: str = "stopped"
+    run: str | None = None
+    """It begins the id of each plume since the daemon started."""
     monotonic_s: float = 0.0
     sources: dict[str, Source] = {}
     journal: Journal | None = None

@@ -74,8 +74,8 @@ class PageServer(socketserver.ThreadingTCPServer):
         threading.Thread(target=self.serve_forever, name="server", daemon=True).start()
         try:
             while True:
-                views.take_plumes(plumes.take_new(), time.time(), time.monotonic())
-                status, now_s = read_status(state), time.monotonic()
+                events, status, now_s = plumes.take_new(), read_status(state), time.monotonic()
+                views.take_plumes(events, status, time.time(), now_s)
                 self._view = now_s, msgspec.json.encode(views.view(status, now_s))
                 time.sleep(_LOOK_EVERY_S)
         finally:

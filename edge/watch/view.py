@@ -23,6 +23,9 @@ _MARKS = {
     "instrument_status": "The analyser reports trouble.",
     "set_point": "The analyser has left a set point.",
     "ch4_frozen": "CH4 has stopped changing.",
+    "no_gps_fix": "The GPS has no fix, so plumes get no place.",
+    "gps_frozen": "The GPS position is frozen, so plumes get the wrong place.",
+    "gps_jump": "The GPS position is jumping, so plumes may get no place.",
 }
 
 Tone = Literal["ok", "medium", "high", "fault", "unknown"]
@@ -48,7 +51,8 @@ class ShownPlume(msgspec.Struct):
     id: str
     level: str
     peak_ppm: float
-    ago_s: float
+    ago_s: float | None
+    """None where the gateway's clock cannot tell."""
     spot_m: tuple[int, int] | None
     way: Way | None
 
@@ -101,21 +105,28 @@ class ViewMaker:
         self._trace: deque[tuple[float, float | None]] = deque(maxlen=4 * int(TRACE_S))
         self._route = Route()
         self._last_place: Place | None = None
-        self._plumes: dict[str, tuple[float, PlumeEvent]] = {}
-        """By id, in order: when each was highest, and what was said."""
+        self._plumes: dict[str, tuple[float | None, PlumeEvent]] = {}
+        """By id, in order: when each was highest, if that is known, and what was said."""
         self._started_s: dict[str, float] = {}
 
-    def take_plumes(self, events: Sequence[tuple[float, PlumeEvent]], wall_s: float, now_s: float) -> None:
+    def take_plumes(
+        self, events: Sequence[tuple[float, PlumeEvent]], status: Status, wall_s: float, now_s: float
+    ) -> None:
         """A peak joins the trace too, since it may fall between two statuses."""
+        run = None if _why_down(status, now_s) else status.run
         for gateway_time, plume in events:
-            if (ago_s := max(wall_s - gateway_time, 0.0)) < _PLUMES_KEPT_S:
+            ago_s, at_s = wall_s - gateway_time, self._plumes.get(plume.id, (None,))[0]
+            if ago_s >= _PLUMES_KEPT_S:
+                continue
+            # A gateway's clock stands still while it is off, so it cannot date the plumes of an earlier run.
+            if run is not None and plume.id.startswith(run) and ago_s > -_NEW_PLUME_S:
+                said_s = now_s - max(ago_s, 0.0)
                 since_peak_s = plume.time - plume.peak_time if plume.time and plume.peak_time else 0.0
-                at_s = now_s - ago_s - max(since_peak_s, 0.0)
-                at_s = max(at_s, self._plumes.get(plume.id, (at_s,))[0])  # The device's clock may run fast.
-                self._plumes[plume.id] = at_s, plume
+                at_s = max(said_s - max(since_peak_s, 0.0), at_s or -math.inf)  # The device's clock may run fast.
                 if plume.event == "plume_started":
-                    self._started_s[plume.id] = now_s - ago_s
+                    self._started_s[plume.id] = said_s
                 self._trace.append((at_s, plume.max_ch4_ppm))
+            self._plumes[plume.id] = at_s, plume
         self._plumes = dict(list(self._plumes.items())[-_PLUMES_KEPT:])
         self._started_s = {key: at_s for key, at_s in self._started_s.items() if now_s - at_s < _NEW_PLUME_S}
 
@@ -153,7 +164,7 @@ class ViewMaker:
             route_m=list(filter(None, map(self._spot_m, self._route.points))),
             heading_deg=self._route.heading_deg,
             has_position=here is not None,
-            plumes=[self._shown(plume, now_s - at_s, here) for at_s, plume in self._plumes.values()],
+            plumes=[self._shown(plume, at_s, now_s, here) for at_s, plume in self._plumes.values()],
             faults=faults,
             sources=sources,
         )
@@ -187,10 +198,11 @@ class ViewMaker:
         east_m, north_m = offset_m(self._last_place, place)
         return round(east_m), round(north_m)
 
-    def _shown(self, plume: PlumeEvent, ago_s: float, here: Place | None) -> ShownPlume:
+    def _shown(self, plume: PlumeEvent, at_s: float | None, now_s: float, here: Place | None) -> ShownPlume:
         place = None if plume.lat is None or plume.lon is None else (plume.lat, plume.lon)
         way = self._route.way(here, place) if here and place else None
-        return ShownPlume(plume.id, plume.level, plume.max_ch4_ppm, round(ago_s), self._spot_m(place), way)
+        ago_s = None if at_s is None else round(now_s - at_s)
+        return ShownPlume(plume.id, plume.level, plume.max_ch4_ppm, ago_s, self._spot_m(place), way)
 
 
 def _rank(level: str | None) -> int:

@@ -71,7 +71,7 @@ class Locator:
         marks: Marks = ()
         if not (-90.0 <= lat <= 90.0 and -180.0 <= lon <= 360.0 and (lat or lon)) or fix < 1.0:
             merely_between_fixes = math.isnan(lat) and now_s - self._trusted[0] <= self._hold_s
-            marks = ("no_gps_fix",) if self._expects_fix and not merely_between_fixes else ()
+            marks = ("no_gps_fix",) if (self._expects_fix or fix < 1.0) and not merely_between_fixes else ()
         elif not self._accept(now_s, lat, lon, speed):
             marks = ("gps_jump",)
         elif self._position_frozen:

@@ -10,7 +10,9 @@ def status(now_s, age_s=0.0, state="live", alarms=(), others=None, **verdict):
     alarm = None if verdict["level"] == "unknown" else verdict["level"] != "low"
     monitors = {"methane": {"alarm": alarm, "verdict": verdict}} | (others or {})
     source = {"state": state, "problem": None, "rate_hz": 1, "age_s": age_s, "monitors": monitors, "alarms": alarms}
-    return msgspec.convert({"daemon": "running", "monotonic_s": now_s, "sources": {"analyser": source}}, Status)
+    return msgspec.convert(
+        {"daemon": "running", "run": "", "monotonic_s": now_s, "sources": {"analyser": source}}, Status
+    )
 
 
 FAULT = {"id": "1", "event": "fault_raised", "text": "the oil pressure sensor is stuck"}
@@ -28,6 +30,8 @@ FAULT = {"id": "1", "event": "fault_raised", "text": "the oil pressure sensor is
         (status(100, level="unknown", reason="CH4 is absent", ch4_ppm=None), "unknown", "UNKNOWN"),
         (status(100, others={"sensors": {"alarm": None}}), "unknown", "LOW"),
         (status(100, marks=["instrument_status"]), "unknown", "LOW"),
+        (status(100, marks=["no_gps_fix"]), "unknown", "LOW"),
+        (status(100, marks=["gps_frozen"]), "unknown", "LOW"),
         (status(100, alarms=[FAULT]), "fault", "LOW"),
         (status(100, alarms=[FAULT], level="high", others={"sensors": {"alarm": None}}), "high", "HIGH"),
     ],
@@ -49,7 +53,9 @@ def test_a_plume_between_two_statuses_shows_and_then_lies_behind():
     views = ViewMaker()
     for second in range(10):
         views.view(status(second, lat=41.6, lon=-93.6 + second * 2e-4), second)
-    views.take_plumes([(5000.0, PlumeEvent("plume_started", "1", "high", 44.0, lat=41.6, lon=-93.599))], 5000.0, 9.5)
+    views.take_plumes(
+        [(5000.0, PlumeEvent("plume_started", "1", "high", 44.0, lat=41.6, lon=-93.599))], status(9), 5000.0, 9.5
+    )
     view = views.view(status(9, lat=41.6, lon=-93.5982), 9.6)
     assert (view.word, view.trace[-1]) == ("HIGH", (0.1, 44.0))
     view = views.view(status(20, lat=41.6, lon=-93.596), 20)
@@ -60,13 +66,15 @@ def test_a_plume_between_two_statuses_shows_and_then_lies_behind():
 
 def test_a_plume_that_came_and_went_in_one_burst_still_shows():
     views = ViewMaker()
-    views.take_plumes([(0.0, PlumeEvent(event, "1", "high", 44.0)) for event in ("plume_started", "plume")], 0.0, 100)
+    views.take_plumes(
+        [(0.0, PlumeEvent(event, "1", "high", 44.0)) for event in ("plume_started", "plume")], status(100), 0.0, 100
+    )
     assert [views.view(status(now_s), now_s).word for now_s in (100, 102, 104)] == ["HIGH", "HIGH", "LOW"]
 
 
 def test_the_figure_under_a_level_is_one_of_that_level():
     views = ViewMaker()
-    views.take_plumes([(0.0, PlumeEvent("plume_started", "1", "high", 3.89))], 0.0, 100)
+    views.take_plumes([(0.0, PlumeEvent("plume_started", "1", "high", 3.89))], status(100), 0.0, 100)
     inside = views.view(status(100, level="high", ch4_ppm=3.7), 100)
     assert (inside.word, inside.peak_ppm, inside.ch4_ppm) == ("HIGH", None, 3.7)
     past = views.view(status(101, ch4_ppm=2.06), 101)
@@ -78,6 +86,16 @@ def test_the_figure_under_a_level_is_one_of_that_level():
 def test_a_long_drive_takes_bounded_room():
     views = ViewMaker()
     for second in range(0, 3200, 2):
-        views.take_plumes([(0.0, PlumeEvent("plume", str(second), "medium", 3.0))], 0.0, second)
+        views.take_plumes([(0.0, PlumeEvent("plume", str(second), "medium", 3.0))], status(second), 0.0, second)
         view = views.view(status(second, lat=second * 1e-4, lon=0.0), second)
     assert (len(view.route_m), len(view.plumes), len(view.trace)) == (1500, 200, 302)
+
+
+@pytest.mark.parametrize("clock_s", [0.0, 4000.0, 5001.0], ids=["never set", "behind", "as when it was switched off"])
+def test_a_plume_from_before_a_reboot_is_neither_under_way_nor_just_now(clock_s):
+    views, rebooted = ViewMaker(), msgspec.structs.replace(status(100), run="second")
+    events = [(5000.0, PlumeEvent(event, "first-1", "high", 44.0)) for event in ("plume_started", "plume")]
+    views.take_plumes(events, rebooted, clock_s, 100)
+    view = views.view(rebooted, 100)
+    assert (view.tone, view.word, view.trace) == ("ok", "LOW", [(0, 1.95)])
+    assert [plume.ago_s for plume in view.plumes] == [None]
