@@ -2,7 +2,7 @@
 
 # ruff: noqa: RUF012  (a struct copies its empty defaults)
 from collections.abc import Iterator, Sequence
-from math import isnan
+from math import inf, isnan
 
 from edge.scoring.monitor import (
     Context,
@@ -21,6 +21,8 @@ from firmware_bridge.frames import Channel, Report
 
 MAX_OPEN = 256
 """Of codes, and of failed sensors. Any more wait for one of those to go."""
+LIST_HOLDS_S = 30.0
+"""A truck lists its codes each second, and a car is asked every ten. An older list says nothing about now."""
 FAILED_AFTER_S = 3.0
 """Some units mark a sensor as failed for a moment while they start."""
 MAX_PAUSE_IN_FAILURE_S = 60.0
@@ -119,16 +121,21 @@ class CodesMonitor(Monitor):
         self._marked_s: dict[tuple[int, str], tuple[float, float]] = {}
         """By address and channel, when it was first and last marked as failed."""
         self._count: int | None = None
+        self._counted_s = -inf
         self._verdict = self._judge()
 
     def score(self, readings: Readings) -> tuple[Sequence[Verdict], RowEvents]:
         verdicts, events = [], RowEvents()
-        for row, count in enumerate(readings.values[:, 0].tolist()):
+        for row, (count, now_s) in enumerate(zip(readings.values[:, 0].tolist(), readings.clock_s, strict=True)):
             reports = readings.reports[row] if readings.reports else ()
             for report in reports:
-                events += [(row, event) for event in self._take(report, readings.clock_s[row])]
-            if reports or (count != self._count and not isnan(count)):
-                self._count = self._count if isnan(count) else int(count)
+                events += [(row, event) for event in self._take(report, now_s)]
+            if not isnan(count):
+                count, self._counted_s = int(count), now_s
+            else:
+                count = self._count if now_s - self._counted_s <= LIST_HOLDS_S else None
+            if reports or count != self._count:
+                self._count = count
                 self._verdict = self._judge()
             verdicts.append(self._verdict)
         return verdicts, events
@@ -139,7 +146,8 @@ class CodesMonitor(Monitor):
             return CodesVerdict(bool(active or _total(self.state.sensors)), active)
         if _total(self.state.sensors):
             return CodesVerdict(True, None)
-        return CodesVerdict(None, None, reason="no control unit has listed its trouble codes")
+        lately = "" if self._counted_s == -inf else f" for {LIST_HOLDS_S:g} s"
+        return CodesVerdict(None, None, reason=f"no control unit has listed its trouble codes{lately}")
 
     def _take(self, report: Report, now_s: float) -> Iterator[Event]:
         address = report.address

@@ -11,6 +11,8 @@ from edge.monitors.sensors.monitor import SensorsSpec
 from edge.scoring.monitor import Bundle, LoadedModel
 
 AnySpec = MethaneSpec | ApsSpec | SensorsSpec
+UNTRAINED = (LEVEL_ONLY, AirSpec(), CodesSpec())
+"""These run under every bundle. A trained model of the same kind takes the place of one."""
 
 
 def bundle_of(version: str | None, models: Sequence[LoadedModel]) -> Bundle:
@@ -20,7 +22,9 @@ def bundle_of(version: str | None, models: Sequence[LoadedModel]) -> Bundle:
         for model in models
         if isinstance(model.spec, ApsSpec) and (spec := TripsSpec.of(model.spec))
     ]
-    return Bundle(version, tuple(models), (*on_trips, LoadedModel(AirSpec(), {}), LoadedModel(CodesSpec(), {})))
+    trained = {model.spec.kind for model in models}
+    untrained = [LoadedModel(spec, {}) for spec in UNTRAINED if spec.kind not in trained]
+    return Bundle(version, tuple(models), (*on_trips, *untrained))
 
 
 NO_BUNDLE = bundle_of(None, [LoadedModel(LEVEL_ONLY, {})])

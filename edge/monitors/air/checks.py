@@ -18,7 +18,7 @@ class LeakDown:
 
     WINDOW_S, SHORT_WINDOW_S = 120.0, 40.0
     SETTLING_S = 5.0
-    """After the engine stops or the pedal moves, which takes air."""
+    """After the engine stops or a brake is worked, which takes air."""
     GROSS_LEAK_LIMITS = 5.0
     """A leak of this many times the limit is raised from the short window, as the tanks may not last the long one."""
     LEAST_START_KPA = 60 * KPA_A_PSI
@@ -32,13 +32,15 @@ class LeakDown:
         self._limit = facts.max_leak_psi_per_min or (3.0 if facts.trailer else 2.0)
         self._moments: deque[Moment] = deque()
         self._brakes_held: bool | None = None
+        self._parking_brake_set: bool | None = None
         self._settled_s = self._next_try_s = self._next_figure_s = -math.inf
         self._has_failed = False
 
     def step(self, now: Moment) -> Finding | None:
         moments, brakes_held = self._moments, now.is_braking if now.is_parked else None
-        if brakes_held != self._brakes_held or not now.step_s:
-            self._brakes_held, self._settled_s = brakes_held, now.at_s + self.SETTLING_S
+        if (brakes_held, now.parking_brake_set) != (self._brakes_held, self._parking_brake_set) or not now.step_s:
+            self._brakes_held, self._parking_brake_set = brakes_held, now.parking_brake_set
+            self._settled_s = now.at_s + self.SETTLING_S
             self._next_figure_s, self._has_failed = -math.inf, False
             moments.clear()
         if brakes_held is None or now.at_s < self._settled_s:
@@ -74,7 +76,8 @@ class LeakDown:
         worst = max(filter(None, findings), key=lambda finding: finding.value, default=None)
         # One circuit can fail the check, but a pass needs a figure for each.
         if worst and worst.value >= least_limits * limit and (all(findings) or not worst.passed):
-            return worst
+            seen = tuple(str(finding.circuit) for finding in findings if finding)
+            return worst._replace(parking_brake_set=self._parking_brake_set, circuits_seen=seen)
         return None
 
     def _fitted(self, circuit: str, times_s: Floats, kpa: Floats, *, limit: float) -> Finding | None:
@@ -158,4 +161,6 @@ class LowPressure:
         if is_low is None or now.at_s - self._since_s < self.FOR_S:
             return None
         circuit = min(now.pressures_kpa, key=now.pressures_kpa.__getitem__)
-        return Finding("low_pressure", round(psi, 1), self._limit_psi, not is_low, circuit)
+        return Finding(
+            "low_pressure", round(psi, 1), self._limit_psi, not is_low, circuit, circuits_seen=(*now.pressures_kpa,)
+        )

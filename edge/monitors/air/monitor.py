@@ -32,7 +32,8 @@ from firmware_bridge.frames import Channel
 PRESSURES = (vehicle.AIR_CIRCUIT_1, vehicle.AIR_CIRCUIT_2, vehicle.AIR_SUPPLY)
 CHANNELS = (
     *PRESSURES,
-    *(vehicle.ENGINE_SPEED, vehicle.VEHICLE_SPEED, vehicle.AIR_COMPRESSOR, vehicle.BRAKE_SWITCH, vehicle.BRAKE_PEDAL),
+    *(vehicle.ENGINE_SPEED, vehicle.VEHICLE_SPEED, vehicle.AIR_COMPRESSOR, vehicle.PARKING_BRAKE),
+    *(vehicle.BRAKE_SWITCH, vehicle.BRAKE_PEDAL),
 )
 STEP_S = 0.9495
 """Trucks give their pressures once a second, and the checks look no oftener. No step in milliseconds equals this."""
@@ -65,6 +66,8 @@ class _Fault(msgspec.Struct):
     id: str
     from_kpa: float
     brakes_held: bool
+    parking_brake_set: bool | None = None
+    circuit: str | None = None
 
 
 class AirState(MonitorState, tag="air"):
@@ -147,7 +150,7 @@ class AirMonitor(Monitor):
         windows.verdict = AirVerdict(True, tuple(state.faults)) if state.faults else unknown or AirVerdict(False)
 
     def _moment(self, now_s: float, *values: float) -> Moment | None:
-        windows, (*all_kpa, rpm, kmh, compressor) = self.windows, values
+        windows, (*all_kpa, rpm, kmh, compressor, parking_brake) = self.windows, values
         is_braking, windows.was_braked = windows.was_braked, False
         pressures = {channel.name: kpa for channel, kpa in zip(PRESSURES, all_kpa, strict=True) if not isnan(kpa)}
         if not pressures:
@@ -169,6 +172,7 @@ class AirMonitor(Monitor):
             is_parked=windows.was_stopped and not kmh >= 1,
             is_moving=kmh > MOVING_KMH,
             is_braking=is_braking,
+            parking_brake_set=None if isnan(parking_brake) else parking_brake > 0,
             compressor=compressor,
         )
 
@@ -187,7 +191,7 @@ class AirMonitor(Monitor):
             yield from state.interrupt()
 
     def _events_of(self, finding: Finding) -> Iterator[Event]:
-        rule, value, limit, passed, circuit, from_kpa, brakes_held, is_in_doubt = finding
+        rule, value, limit, passed, circuit, from_kpa, brakes_held, is_in_doubt, parking_brake_set, _ = finding
         unit, faults, last_passed = UNITS[rule], self.state.faults, self.state.last_passed
         is_sure, last_passed[rule] = not (passed or (is_in_doubt and last_passed.get(rule, True))), passed
         if rule != "low_pressure":  # That is watched all the time, and never finishes.
@@ -195,17 +199,27 @@ class AirMonitor(Monitor):
                 rule=rule, value=value, unit=unit, limit=limit, passed=passed, circuit=circuit, brakes_held=brakes_held
             )
         if is_sure and rule not in faults:
-            faults[rule] = _Fault(self._new_id(), from_kpa, brakes_held)
+            faults[rule] = _Fault(self._new_id(), from_kpa, brakes_held, parking_brake_set, circuit)
             yield AirFaultRaised(id=faults[rule].id, rule=rule, value=value, unit=unit, limit=limit, circuit=circuit)
         elif passed and rule in faults and _is_repaired(faults[rule], finding):
             yield AirFaultCleared(id=faults.pop(rule).id, rule=rule)
 
 
+def _could_see(fault: _Fault, finding: Finding) -> bool:
+    """A brake chamber holds air only under the pedal. Spring chambers hold it only with the parking brake released."""
+    same_parking_brake = finding.parking_brake_set == fault.parking_brake_set
+    return (
+        (finding.brakes_held or not fault.brakes_held)
+        and (same_parking_brake or fault.parking_brake_set is True or finding.parking_brake_set is False)
+        and fault.circuit in (None, *finding.circuits_seen)
+    )
+
+
 def _is_repaired(fault: _Fault, finding: Finding) -> bool:
+    if not _could_see(fault, finding):
+        return False
     if finding.rule == "low_pressure" or finding.limit is None:
         return True
-    if fault.brakes_held and not finding.brakes_held:  # A leak in a brake chamber shows only under the pedal.
-        return False
     # A leak slows as the tanks empty, and that is no repair.
     as_when_raised = max(fault.from_kpa / finding.from_kpa, 1.0) if finding.from_kpa else 1.0
     return finding.value * as_when_raised <= CLEARS_BELOW * finding.limit

@@ -28,6 +28,8 @@ class Moment(NamedTuple):
     """The engine is known to be off, and the truck stands."""
     is_moving: bool
     is_braking: bool
+    parking_brake_set: bool | None
+    """None where the truck does not say."""
     compressor: float
     """1 or 0 where the truck says whether it is charging, and otherwise NaN."""
 
@@ -44,6 +46,8 @@ class Finding(NamedTuple):
     brakes_held: bool = False
     is_in_doubt: bool = False
     """It failed, but is a fault only if the check before it failed too."""
+    parking_brake_set: bool | None = None
+    circuits_seen: tuple[str, ...] = ()
 
 
 class AirVerdict(Verdict, gc=False):

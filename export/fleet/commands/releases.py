@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from edge.bundle.loaded import load_bundle
+from edge.monitors.kinds import UNTRAINED
 from edge.recordings.output import printable
 from edge.update.repository import Plan, Release
 from edge.update.settings import Terms
@@ -46,7 +47,7 @@ def _warn_of_lost_monitors(plan: Plan, version: str) -> None:
     release = planning.find_release(plan, version)
     current = [other for other in plan.releases[: plan.releases.index(release)] if other.percent == planning.EVERYONE]
     for name in current[-1].monitors if current else ():
-        if name not in (*release.monitors, *release.terms.drop_monitors):
+        if name not in (*release.monitors, *release.terms.drop_monitors, *(spec.name for spec in UNTRAINED)):
             log.warning(f"{version} has no {name} model, so vehicles that run one refuse it. See --drop-monitor.")
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass, field
 
@@ -21,9 +22,11 @@ ASK_EVERY_S = 0.05
 CODES_EVERY_S = 10.0
 FIRST_REST_S, LONGEST_REST_S, LONGEST_REST_WITHOUT_VOLTAGE_S = 2.0, 1800.0, 60.0
 """While the engine is off, the car is left alone for twice as long each time, so that it can go to sleep."""
-WAKING_RISE_V = 0.3
-"""The adapter measures the battery by itself, so an engine's start shows without any request to the car."""
-
+WAKING_CHANGE_V = 0.15
+"""The adapter measures the battery by itself, in steps of 0.1 V. A parked car's voltage only creeps, so any larger step
+up or down is a sign of life that costs no request to the car.
+"""
+_VOLTAGES_KEPT = 60
 _REPLY_TIMEOUT_S, _SEARCH_TIMEOUT_S, _RESET_S, _VOLTAGE_EVERY_S = 5.0, 30.0, 1.5, 2.0
 _SLOW_PARAMETERS_A_ROUND = 2
 _RESET, _SET_UP, _VOLTAGE = b"ATZ", (b"ATE0", b"ATH1", b"ATSP0"), b"ATRV"  # No echo, headers on, any protocol.
@@ -132,7 +135,7 @@ class Elm327Decoder(Decoder):
         yield 0.0, _RESET
         for command in _SET_UP:
             yield _RESET_S if command == _SET_UP[0] else 0.0, command
-        rest_s = FIRST_REST_S
+        rest_s, parked_volts = FIRST_REST_S, deque[float](maxlen=_VOLTAGES_KEPT)
         while True:
             supported: set[int] = set()
             for listing in obd.LISTS_OF_SUPPORTED:
@@ -143,9 +146,9 @@ class Elm327Decoder(Decoder):
                 yield from self._poll_while_running(supported)
             if self._asked_s - started_s > CODES_EVERY_S:
                 rest_s = FIRST_REST_S
+                parked_volts.clear()
             self._is_parked = True
-            yield from self._rest(rest_s)
-            rest_s = min(2 * rest_s, LONGEST_REST_S)
+            rest_s = yield from self._rest(rest_s, parked_volts)
 
     def _poll_while_running(self, supported: set[int]) -> _Dialogue:
         fast = [b"01%02X" % pid for pid in obd.FAST if pid in supported]
@@ -165,14 +168,19 @@ class Elm327Decoder(Decoder):
             elif self._asked_s - running_s > FIRST_REST_S:
                 return
 
-    def _rest(self, rest_s: float) -> _Dialogue:
-        started_s, lowest_v = self._asked_s, math.inf
-        while self._asked_s - started_s < rest_s:
+    def _rest(self, rest_s: float, parked_volts: deque[float]) -> Generator[tuple[float, bytes], _Reply, float]:
+        """Returns how long the next rest is. After a sign of life it is short, as the engine may be about to start."""
+        started_s, longest_s = self._asked_s, rest_s
+        while self._asked_s - started_s < longest_s:
             volts = (yield _VOLTAGE_EVERY_S, _VOLTAGE).values.get(BATTERY_VOLTAGE)
             if not volts:
-                rest_s = min(rest_s, LONGEST_REST_WITHOUT_VOLTAGE_S)
-            elif volts - (lowest_v := min(lowest_v, volts)) >= WAKING_RISE_V:
-                return
+                longest_s = min(rest_s, LONGEST_REST_WITHOUT_VOLTAGE_S)
+                continue
+            known = sorted(parked_volts) or [volts]
+            parked_volts.append(volts)
+            if abs(volts - known[len(known) // 2]) >= WAKING_CHANGE_V and not known[0] <= volts <= known[-1]:
+                return FIRST_REST_S
+        return min(2 * rest_s, LONGEST_REST_S)
 
 
 def _is_running(values: dict[Channel, float]) -> bool:

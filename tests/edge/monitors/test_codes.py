@@ -60,3 +60,11 @@ def test_open_codes_are_limited():
 
 def test_two_brief_error_marks_with_no_reading_between_them_are_no_fault():
     assert Gateway().hear(coolant("FE", 2, 0), coolant("FF", 600, 2), coolant("FE", 2, 602)) == []
+
+
+def test_a_list_of_no_codes_does_not_hold_for_ever_on_a_live_bus():
+    gateway = Gateway()
+    gateway.hear(lines(*broadcast(dm1())), lines(*[IDLING] * 20, start_s=1, step_s=1))
+    assert gateway.verdicts["codes"].fault is False
+    gateway.hear(lines(*[IDLING] * 20, start_s=21, step_s=1))
+    assert (gateway.verdicts["codes"].fault, gateway.verdicts["codes"].active) == (None, None)

@@ -2,12 +2,13 @@ import msgspec
 import numpy as np
 import pytest
 
-from edge.monitors.kinds import NO_BUNDLE
+from edge.monitors.kinds import NO_BUNDLE, bundle_of
 from edge.monitors.methane.monitor import MethaneSpec
 from edge.scoring.facts import SourceFacts
 from edge.scoring.monitor import Bundle, LoadedModel
 from edge.scoring.pipeline import BindingError, Pipeline
 from firmware_bridge.channels import channel_of
+from firmware_bridge.formats.nmea import NmeaDecoder
 from firmware_bridge.frames import ArrayCells, Block, Layout
 
 CLEAN_AIR = [1.9] * 40
@@ -122,3 +123,19 @@ def test_a_damaged_state_costs_only_itself(caplog):
     assert pipeline.restore({("car", "methane"): b"\xc1"}) == []
     assert "damaged" in caplog.text
     assert levels(pipeline.score("car", block_of("CH4", [1.9]))) == ["low"]
+
+
+def test_the_methane_level_runs_under_a_bundle_that_has_no_methane_model():
+    other, block = bundle_of("trucks", []), block_of("CH4", [*CLEAN_AIR, 9.0])
+    assert [event.level for event in Pipeline(other).score("car", block).events] == ["high"]
+    assert Pipeline(other, SourceFacts(monitors=())).score("car", block).verdicts == {}
+    renamed = bundle_of("survey", [LoadedModel(MethaneSpec(name="leaks"), {})])
+    assert list(Pipeline(renamed).score("car", block).verdicts) == ["leaks"]
+
+
+def test_a_receiver_that_has_never_had_a_fix_marks_the_analysers_frames():
+    pipeline, air = Pipeline(NO_BUNDLE), block_of("CH4", [1.9])
+    (no_fix,) = NmeaDecoder().feed(b"$GPRMC,120000,V,,,,,,,020127,,*34\r\n")
+    no_fix.arrival_s = air.arrival_s = [5.0]
+    pipeline.score("gps", no_fix)
+    assert pipeline.score("car", air).verdicts["methane"][0].marks == ("no_gps_fix",)

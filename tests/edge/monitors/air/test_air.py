@@ -192,3 +192,27 @@ def test_where_blocks_are_cut_changes_nothing():
     frames = list(Truck(4, kpa=520).frames([*driving(400, random.Random(4)), *parked(200)]))
     one_by_one = Gateway()
     assert [event for each in frames for event in one_by_one.hear(each)] == Gateway().hear(*frames)
+
+
+def leak_events(*stretches):
+    """Each stretch is 140 s with the engine off: the leak in psi a minute, the parking brake, and circuit 2's state."""
+    scorer = Scorer(["air_circuit_1 (psi)", "air_circuit_2 (psi)", "engine_speed", "parking_brake"])
+    rows = [
+        [120, 120 - psi_per_min * second / 60 if has_circuit_2 else None, 0, parking_brake]
+        for psi_per_min, parking_brake, has_circuit_2 in stretches
+        for second in range(140)
+    ]
+    times_s = [row + 100 * (row // 140) for row in range(len(rows))]
+    return [record["event"] for record in scorer.score_rows(rows, times_s) if "fault" in record.get("event", "")]
+
+
+@pytest.mark.parametrize(
+    ("found", "checked", "clears"),
+    [(0, 1, False), (0, None, False), (None, 1, False), (0, 0, True), (1, 1, True), (1, 0, True), (None, None, True)],
+)
+def test_a_check_with_the_parking_brake_set_clears_only_a_leak_that_showed_that_way(found, checked, clears):
+    assert leak_events((5, found, True), (0, checked, True)) == ["fault_raised", *["fault_cleared"] * clears]
+
+
+def test_a_check_that_lacks_the_leaking_circuit_clears_nothing():
+    assert leak_events((5, 0, True), (0, 0, False)) == ["fault_raised"]

@@ -130,3 +130,18 @@ def test_codes_from_several_units_and_over_several_lines():
 def test_whatever_it_hears_it_only_ever_reads(answers):
     asked, _ = Car().run(RUNNING | answers, 15)
     assert all(re.fullmatch("AT(Z|E0|H1|SP0|RV)|01[0-9A-F]{2}|03", command) for _, command in asked)
+
+
+@pytest.mark.parametrize("volts", ["12.8V", "12.3V"], ids=["a slight rise", "an alternator that rests"])
+def test_a_start_that_hardly_moves_the_battery_is_watched_at_once(volts):
+    car = Car()
+    car.run(RUNNING, 20)
+    car.run(ASLEEP, 18 * 60)
+    assert len(car.run(RUNNING | {"ATRV": volts}, 10)[1]) > 50
+
+
+def test_a_voltage_that_flickers_does_not_keep_the_car_awake():
+    car = Car()
+    car.run(ASLEEP, 3600)
+    asked = [car.run(ASLEEP | {"ATRV": volts}, 3)[0] for volts in ["12.6V", "12.5V", "12.6V", "12.7V"] * 300]
+    assert len([at_s for part in asked for at_s in to_the_car(part)]) <= 3
