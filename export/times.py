@@ -2,18 +2,17 @@
 
 import time
 
-LAST_PLAUSIBLE_TIME_S = 1e11
-_FIRST_CALENDAR_TIME_S = 1e8  # Smaller times count from a logger's start.
+from firmware_bridge.timing import LAST_DATE_S, is_date
 
 
 def plausible_time(time_s: object) -> float | None:
     """The time, if a calendar can show it."""
-    return time_s if isinstance(time_s, int | float) and 0 <= time_s < LAST_PLAUSIBLE_TIME_S else None
+    return time_s if isinstance(time_s, int | float) and 0 <= time_s < LAST_DATE_S else None
 
 
 def calendar_time(time_s: float | None) -> float | None:
     """The time, if it says on which day something happened."""
-    return time_s if time_s and _FIRST_CALENDAR_TIME_S <= time_s < LAST_PLAUSIBLE_TIME_S else None
+    return time_s if is_date(time_s) else None
 
 
 def utc_text(time_s: float) -> str:

@@ -11,6 +11,7 @@ from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
 import pytest
 from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization
@@ -110,12 +111,14 @@ def test_a_journal_of_version_2_gives_its_frames_and_an_open_episode_of_every_mo
         store.prepare()
         for (source, monitor), data in store.states().items():
             assert states[source].restore(monitor, data)
-    alarms = {alarm.monitor: alarm.id for source in states.values() for alarm in source.own.alarms.values()}
+    alarms = {alarm.monitor: alarm.id for each in states.values() for alarm in each.listed_alarms(each.by_monitor)}
     assert alarms.keys() == {"methane", "aps", "sensors", "air", "codes"}
     assert raised >= set(alarms.values())
-    for source in states.values():
-        for monitor in filter(None, source.by_monitor):
-            assert alarms[monitor] in repr(source.by_monitor[monitor])
+    events = {event["id"]: event for event in read_events(path)}
+    for monitor, memory in (item for source in states.values() for item in source.by_monitor.items()):
+        for ended in msgspec.to_builtins(memory.alarms.close_all("person")):
+            subject = {key: ended[key] for key in ("rule", "sensor", "address", "spn", "fmi") if key in ended}
+            assert (ended["id"], subject.items() <= events[ended["id"]].items()) == (alarms[monitor], True)
 
 
 def test_a_daemon_closes_the_plume_that_a_journal_of_version_2_left_open():

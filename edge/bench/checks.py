@@ -4,10 +4,8 @@ import math
 from dataclasses import dataclass
 
 from edge.bench.rig import Observed, SeenEvent
-from edge.bench.scenario import EVENT_KINDS, Expectations, ExpectedCount, ExpectedEvent
-from edge.scoring.records import alarm_names
+from edge.bench.scenario import Expectations, ExpectedCount, ExpectedEvent
 
-_ALARMS = alarm_names(EVENT_KINDS)
 _MATCHED_FIELDS = ("event", "source", "monitor", "sensor", "level", "rule", "spn")
 _EVENTS_SHOWN = 5
 
@@ -70,9 +68,10 @@ def _count_ends_in_range(expected: ExpectedCount, observed: Observed) -> Check:
 
 
 def _no_other_alarm(expected_events: tuple[ExpectedEvent, ...], events: list[SeenEvent]) -> Check:
-    """The events of one episode share an id, so expecting one of them accounts for the rest."""
+    """The events of one alarm share an id, so expecting one accounts for the rest. Every scenario ends with a loss."""
     accounted = {seen.record["id"] for seen in events if any(_matches(each, seen) for each in expected_events)}
-    others = [seen for seen in events if seen.record["event"] in _ALARMS and seen.record["id"] not in accounted]
+    alarms = (seen for seen in events if seen.record.get("phase") in ("open", "update"))
+    others = [seen for seen in alarms if seen.record["event"] != "source_lost" and seen.record["id"] not in accounted]
     return Check("no other alarm", not others, _listed(others) or "none")
 
 

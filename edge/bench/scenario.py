@@ -1,13 +1,11 @@
 """A scenario file: sources, a timeline of faults, and what the daemon must make of them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
-import edge.daemon.scorer  # noqa: F401  (it defines the daemon's events, and loads the monitors with theirs)
 from edge.scoring.facts import SourceFacts
-from edge.scoring.records import event_kinds
 from edge.system.toml_files import load_toml, suggestion
 from firmware_bridge.emulator.device import usual_device
 from firmware_bridge.emulator.faults import Fault, Seconds
@@ -24,12 +22,12 @@ ALL_SHIPPED = "all"
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
-EVENT_KINDS = event_kinds()
-
-if TYPE_CHECKING:
-    EventName = str
-else:
-    EventName = Literal[*EVENT_KINDS]
+EventName = Literal[
+    "plume_started", "plume", "fault_raised", "fault_cleared", "fault_pending", "sensor_lost", "sensor_back",
+    "air_check", "trip_ended", "trouble_code", "trouble_code_cleared",
+    "source_lost", "source_blind", "source_back", "source_problem", "source_problem_cleared",
+    "relearning", "journal_set_aside",
+]  # fmt: skip
 
 
 class Source(SourceFacts, frozen=True, kw_only=True):

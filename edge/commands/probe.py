@@ -17,6 +17,7 @@ from firmware_bridge.channels import CH4, LATITUDE, POSITION, find_column, find_
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Block
 from firmware_bridge.profiles import load_profile
+from firmware_bridge.timing import is_date
 from firmware_bridge.transports.transport import MAX_BAUD, Address, DataBits, LineSettings, Parity, StopBits
 
 _STABLE_NAMES = ("/dev/serial/by-id/*", "/dev/serial/by-path/*", "/dev/serial[0-9]")
@@ -109,6 +110,5 @@ def _frames(block: Block) -> Iterator[str]:
         cells = [
             f"{channel.name} {value:.7g} {channel.unit}".rstrip() for channel, value in pairs if math.isfinite(value)
         ]
-        is_date = time_s is not None and 1e8 < time_s < 1e10
-        stamp = f"{datetime.fromtimestamp(time_s or 0, UTC):%Y-%m-%d %H:%M:%S}  " if is_date else ""
+        stamp = f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%d %H:%M:%S}  " if is_date(time_s) else ""
         yield stamp + ", ".join(cells)

@@ -4,12 +4,12 @@ import math
 from collections import deque
 
 from edge.scoring.states import SourceState
+from firmware_bridge.timing import UsualPeriod
 
 MIN_STALE_AFTER_S = 5.0
 FIRST_FRAME_WAIT_S = 10.0
 _STALE_AFTER_PERIODS = 3
 _JUST_AFTER_S = 0.001
-_GAPS_KEPT = 9
 _STALE_AFTER_PAUSES = 1.5
 _RATE_WINDOW_TICKS = 10
 _GAPS_TO_KNOW_PACE = 3
@@ -26,7 +26,7 @@ class FrameRate:
         self._state = state or SourceState()
         self._remembered_s = self._state.stale_after_s
         """It stands in until this run has had the time to learn the pace for itself."""
-        self._gaps_s: deque[float] = deque(maxlen=_GAPS_KEPT)
+        self.period = UsualPeriod()
         self._burst_began_s = started_s
         self._pauses_s = deque([0.0, 0.0], maxlen=2)
         self._totals = deque([(started_s, 0)], maxlen=_RATE_WINDOW_TICKS + 1)
@@ -36,7 +36,7 @@ class FrameRate:
         if self.last_s is None:
             self._burst_began_s = now_s
         else:
-            self._gaps_s.append(gap_s := now_s - self.last_s)
+            self.period.append(gap_s := now_s - self.last_s)
             if gap_s > MIN_STALE_AFTER_S / 2:  # Between a logger's bursts, the pause is longer than the burst.
                 self._pauses_s.append(gap_s if gap_s > self.last_s - self._burst_began_s else 0.0)
                 self._burst_began_s = now_s
@@ -48,7 +48,7 @@ class FrameRate:
         self._totals.append((now_s, frames_so_far))
         if self.last_s is not None and self.last_s - self._started_s > _GAPS_TO_KNOW_PACE * self._remembered_s:
             self._remembered_s, learnt_s = 0.0, self._learnt_s()
-            is_known = len(self._gaps_s) >= _GAPS_TO_KNOW_PACE
+            is_known = len(self.period) >= _GAPS_TO_KNOW_PACE
             if is_known and not math.isclose(learnt_s, self._state.stale_after_s, rel_tol=_PACE_TOLERANCE):
                 self._state.stale_after_s = learnt_s
 
@@ -72,7 +72,5 @@ class FrameRate:
         return self._stale_after_s or max(self._remembered_s, self._learnt_s())
 
     def _learnt_s(self) -> float:
-        # The lower median, so that one outage does not pass for the period.
-        usual_s = sorted(self._gaps_s)[(len(self._gaps_s) - 1) // 2] if self._gaps_s else 0.0
         pause_s = min(self._pauses_s) if (self.last_s or 0) - self._burst_began_s < min(self._pauses_s) else 0.0
-        return max(MIN_STALE_AFTER_S, _STALE_AFTER_PERIODS * usual_s, _STALE_AFTER_PAUSES * pause_s)
+        return max(MIN_STALE_AFTER_S, _STALE_AFTER_PERIODS * self.period.seconds, _STALE_AFTER_PAUSES * pause_s)

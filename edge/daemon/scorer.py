@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,9 +10,11 @@ from edge.bundle.loaded import load_bundle
 from edge.daemon.config import Config
 from edge.daemon.source import Source
 from edge.monitors.kinds import NO_BUNDLE
+from edge.scoring.alarms import Finding, HoldOff
 from edge.scoring.binding import locate
 from edge.scoring.pipeline import BindingError, Pipeline, Scored
 from edge.scoring.records import Event
+from edge.scoring.states import SavedStates
 from edge.system.state import StateFolder
 from firmware_bridge.channels import POSITION
 from firmware_bridge.frames import Block, Layout
@@ -19,16 +22,23 @@ from firmware_bridge.frames import Block, Layout
 if TYPE_CHECKING:
     from edge.update.supervisor import Supervisor
 
-_REPORT_EVERY_S = 60.0  # A problem that comes and goes must not flood the uplink.
+_HOLD_OFF = HoldOff(
+    close_after=math.inf, close_after_s=60.0
+)  # A problem that comes and goes must not flood the uplink.
+_GATEWAY = ""
+"""Stands in the place of a source's name, for problems of the gateway's own."""
 
 log = logging.getLogger(__name__)
 
 
-class SourceProblem(Event, kw_only=True):
+class SourceProblem(Finding, kw_only=True):
     """A source cannot be read as its config says, or a part of the daemon failed. The daemon goes on."""
 
-    is_alarm = True
+    closing_event = "source_problem_cleared"
+    subject_fields = ("source",)
     event: str = "source_problem"
+    title: str = "The gateway cannot read or pass on all that it should"
+    advice: str = "Run `roadwatch status` on the gateway, and check its config"
     problem: str
 
     def describe(self) -> str:
@@ -53,7 +63,6 @@ class Scorer:
         self._layouts: dict[str, Layout] = {}
         self._problems: list[str] = []
         self._failures: dict[str, Exception] = {}
-        self._reported_s: dict[str, float] = {}
         self._unread: set[str] = set()
         bundle = NO_BUNDLE
         if config.bundle:
@@ -69,6 +78,13 @@ class Scorer:
         self._bundle = bundle
         if config.bundle:
             self._check_configured_monitors(config, config.bundle)
+
+    def restore(self, saved: SavedStates) -> None:
+        """Carry on from the last run. The problems of that run's own process ended with it."""
+        self.events[:0] = [
+            *self.pipeline.restore(saved),
+            *self.pipeline.states_of(_GATEWAY).own_alarms.close_all("gone"),
+        ]
 
     def score(self, source: Source, block: Block, now_s: float) -> Scored:
         try:
@@ -91,6 +107,8 @@ class Scorer:
             has_every_monitor = scored.verdicts.keys() >= set(source.settings.monitors or ())
             if has_every_monitor:
                 source.scoring_problem = None
+        if source.problems.open and not source.scoring_problem:
+            self.events += source.problems.passed("", _HOLD_OFF, now_s)
         return scored
 
     def show_to_trials(self, source: Source, block: Block, scored: Scored) -> None:
@@ -106,13 +124,14 @@ class Scorer:
             self._note_unread()
         for monitor in self._state.take_relearn_requests() if self._state else ():
             self.events += [*self.pipeline.relearn(monitor), Relearning(monitor=monitor)]
-        self.events += [SourceProblem(problem=problem) for problem in self._problems]
+        for problem in self._problems:
+            self._raise_own(problem)
         self._problems.clear()
 
     def report(self, problem: str) -> None:
         """A problem of the gateway's own. It is logged now, since it may be the events that cannot get out."""
         log.warning(problem)
-        self.events.append(SourceProblem(problem=problem))
+        self._raise_own(problem)
 
     def take_events(self) -> list[Event]:
         events, self.events = self.events, []
@@ -159,10 +178,14 @@ class Scorer:
     def _take_problems(self, source: Source, now_s: float) -> None:
         problem = " ".join(self._problems)
         self._problems.clear()
-        if source.scoring_problem is None and now_s >= self._reported_s.get(source.name, -math.inf) + _REPORT_EVERY_S:
-            self._reported_s[source.name] = now_s
-            self.events.append(SourceProblem(source=source.name, problem=problem))
+        finding = SourceProblem(source=source.name, time=round(time.time(), 3), problem=problem)
+        is_first_of_run = not source.problems.streaks
+        self.events += source.problems.found("", finding, _HOLD_OFF, now_s, is_news=is_first_of_run)
         source.scoring_problem = problem
+
+    def _raise_own(self, problem: str) -> None:
+        alarms = self.pipeline.states_of(_GATEWAY).own_alarms["problem"]
+        self.events += alarms.found(problem, SourceProblem(problem=problem))
 
     def _note_unread(self) -> None:
         """A source that no monitor reads is still of use if it gives its positions to another."""

@@ -12,7 +12,7 @@ from edge.daemon.frame_rate import FrameRate
 from edge.daemon.outages import NO_FRAME, Outages
 from edge.daemon.status import MonitorStatus, SourceHealth, SourceStatus
 from edge.scoring.records import Event, Verdict
-from edge.scoring.states import SourceState
+from edge.scoring.states import OWN, SourceStates
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.formats.registry import FORMATS
 from firmware_bridge.frames import Block
@@ -24,15 +24,16 @@ log = logging.getLogger(__name__)
 
 
 class Source:
-    def __init__(self, name: str, settings: SourceSettings, state: SourceState, run: str, now_s: float) -> None:
-        """`state` is what the last run knew of it. Raises RoadwatchError or OSError. The port is not opened yet."""
+    def __init__(self, name: str, settings: SourceSettings, states: SourceStates, now_s: float) -> None:
+        """`states` holds what the last run knew of it. Raises RoadwatchError or OSError. The port is not opened yet."""
         self.name, self.settings = name, settings
         self.port: Transport | None = None
-        self.outages = Outages(name, state, run)
+        self.outages = Outages(name, states.own_alarms["outage"])
         self.verdicts: Mapping[str, Sequence[Verdict]] = {}
         """Those of its last block."""
+        self.problems = states.own_alarms["problem"]
         self.scoring_problem: str | None = None
-        self._state = state
+        self._states, state = states, states.own
         self._port_problem: PortError | None = None
         self._is_reached = False
         self._decoder = settings.decoder()
@@ -166,11 +167,10 @@ class Source:
             state=self._health(),
             problem=str(self._port_problem or "") or self.scoring_problem or self.outages.reason or too_fast,
             rate_hz=round(rate_hz, 2),
+            period_s=round(self._rate.period.seconds, 3),
             age_s=None if last_s is None else round(now_s - last_s, 2),
             monitors={name: self._monitor_status(name) for name in monitors},
-            alarms=[
-                alarm for alarm in self._state.alarms.values() if alarm.monitor in (None, *monitors) or not monitors
-            ],
+            alarms=self._states.listed_alarms((OWN, *monitors) if monitors else self._states.by_monitor),
             **msgspec.structs.asdict(self._decoder.counts),
         )
 

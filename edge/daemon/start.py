@@ -59,9 +59,9 @@ def run_daemon(config: Config, state: StateFolder | None, *, prints: bool, frame
         if scorer.supervisor:
             cleanup.enter_context(_stopping_cleanly(scorer.supervisor))
         if journal:
-            scorer.events[:0] = scorer.pipeline.restore(journal.saved_states())
+            scorer.restore(journal.saved_states())
         sources = {
-            name: Source(name, settings, scorer.pipeline.state_of(name), run, time.monotonic())
+            name: Source(name, settings, scorer.pipeline.states_of(name), time.monotonic())
             for name, settings in config.sources.items()
         }
         for source in sources.values():

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from edge.journal.entries import JournalHealth
-from edge.scoring.states import OpenAlarm
+from edge.scoring.alarms import ListedAlarm
 from edge.system.state import StateFolder
 from edge.update.status import UpdateStatus, read_status
 
@@ -33,6 +33,8 @@ class SourceStatus(msgspec.Struct, kw_only=True):
     state: SourceHealth
     problem: str | None
     rate_hz: float
+    period_s: float = 0.0
+    """The usual time between two reads that gave frames."""
     age_s: float | None
     frames: int
     corrupt: int
@@ -40,7 +42,7 @@ class SourceStatus(msgspec.Struct, kw_only=True):
     repeated: int
     restarts: int
     monitors: dict[str, MonitorStatus]
-    alarms: list[OpenAlarm] = []
+    alarms: list[ListedAlarm] = []
 
 
 class MemoryStatus(msgspec.Struct):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from edge.daemon.status import MonitorStatus, SourceStatus, Status
-from edge.recordings.output import printable
+from edge.recordings.output import call_to_act, printable
 
 _LABEL_WIDTH = 9
 _ALARM_WORDS = {True: "ALARM", False: "ok", None: "unknown"}
@@ -65,6 +65,7 @@ def _source_lines(name: str, source: SourceStatus) -> Iterator[str]:
         yield f"  {monitor:<{_LABEL_WIDTH}} {_ALARM_WORDS[reading.alarm]:<8}{_fields(reading)}".rstrip()
     for alarm in (alarm for alarm in source.alarms if alarm.monitor):
         yield f"  OPEN: {alarm.text}"
+        yield f"        {call_to_act(alarm)}"
 
 
 def _fields(reading: MonitorStatus) -> str:

@@ -10,7 +10,7 @@ from edge.system.versions import refuse_if_newer
 from firmware_bridge.errors import FormatError, RoadwatchError
 from firmware_bridge.files import atomic_write
 
-JOURNAL_FORMAT_VERSION = 2
+JOURNAL_FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"rdwj")
 SCHEMA = f"""
 BEGIN;

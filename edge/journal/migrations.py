@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -77,4 +77,86 @@ def _records(db: sqlite3.Connection, rows: str) -> Iterator[dict[str, Any]]:
                 yield {"time": None} | event
 
 
-_STEPS = (_to_version_2,)
+def _to_version_3(db: sqlite3.Connection) -> None:
+    """Version 2 kept each open alarm's id in its monitor's state, and its words in its source's."""
+    saved = {}
+    for source, monitor, data in db.execute("SELECT source, monitor, CAST(data AS BLOB) FROM states"):
+        with suppress(ValueError):  # A damaged one is left, and is reported when the daemon reads it.
+            saved[source, monitor] = msgspec.msgpack.decode(data, type=_SavedInVersion2)
+    for (source, monitor), old in saved.items():
+        listed = saved[source, ""].state.get("alarms", {}) if (source, "") in saved else {}
+        with suppress(LookupError, TypeError, ValueError, AttributeError):
+            data = msgspec.msgpack.encode(_in_version_3(old, source, listed))
+            db.execute("UPDATE states SET data = ? WHERE source = ? AND monitor = ?", (data, source, monitor))
+
+
+class _SavedInVersion2(msgspec.Struct):
+    state: dict[str, Any]
+    frame: Any = None
+
+
+class _OpenInVersion2(NamedTuple):
+    rule: str
+    key: str
+    id: str
+    subject: dict[str, Any]
+    evidence: dict[str, Any] = {}  # noqa: RUF012
+    severity: str = "service"
+
+
+_EVENTS_OF_RULES = {
+    "plume": ("plume_started", "plume"),
+    "lost": ("sensor_lost", "sensor_back"),
+    "code": ("trouble_code", "trouble_code_cleared"),
+    "outage": ("source_lost", "source_back"),
+}
+
+
+def _in_version_3(old: _SavedInVersion2, source: str, listed: dict[str, Any]) -> dict[str, Any]:
+    state, kind = old.state, old.state.get("kind", "source")
+    alarms: defaultdict[str, dict[str, Any]] = defaultdict(lambda: {"open": {}})
+    for each in _open_alarms(kind, state, source):
+        opening, closing = _EVENTS_OF_RULES.get(each.rule, ("fault_raised", "fault_cleared"))
+        shown = listed.get(each.id, {"id": each.id, "event": opening, "time": None, "text": opening.replace("_", " ")})
+        words = {"monitor": None, "severity": each.severity, "title": shown["text"], "advice": "Have it checked"}
+        fields = {"listed": shown | words, "closing_event": closing, "subject": each.subject, "evidence": each.evidence}
+        alarms[each.rule]["open"][each.key] = fields
+    if failed_once := [rule for rule, passed in state.get("last_passed", {}).items() if not passed]:
+        alarms["fault"]["streaks"] = {rule: 1 for rule in failed_once if rule not in alarms["fault"]["open"]}
+    return {"kind": kind, "state": None if kind in ("aps", "codes") else state, "alarms": alarms, "frame": old.frame}
+
+
+def _open_alarms(kind: str, state: dict[str, Any], source: str) -> Iterator[_OpenInVersion2]:
+    if fault_id := state.get("aps", state).get("fault_id"):
+        yield _OpenInVersion2("fault", "", fault_id, {})
+    if outage_id := state.get("outage_id"):
+        yield _OpenInVersion2("outage", "", outage_id, {"source": source}, severity="note")
+    if plume := state.get("plume"):
+        yield _OpenInVersion2("plume", "", plume["id"], {}, severity="service" if plume["level"] == "high" else "note")
+    if stuck := state.get("stuck"):
+        yield _OpenInVersion2("stuck", "", stuck["id"], {"sensor": stuck["sensor"]}, {"ch4_ppm": stuck["ch4_ppm"]})
+    for key, fault in state.get("faults", {}).items():
+        if kind == "air":
+            severity = "urgent" if key in ("leak_down", "low_pressure") else "service"
+            yield _OpenInVersion2("fault", key, fault.pop("id"), {"rule": key}, fault, severity)
+        else:
+            yield _OpenInVersion2("fault", key or "", fault, {"sensor": key}, state.get("confirmed", {}).get(key, {}))
+    for sensor, alarm_id in state.get("lost", {}).items():
+        yield _OpenInVersion2("lost", sensor, alarm_id, {"sensor": sensor})
+    yield from _open_codes(state)
+
+
+def _open_codes(state: dict[str, Any]) -> Iterator[_OpenInVersion2]:
+    for address, ids in state.get("codes", {}).items():
+        for code, alarm_id in ids.items():
+            spn, is_j1939, fmi = code.partition("/")
+            numbers = {"spn": int(spn), "fmi": int(fmi)} if is_j1939 else {"code": code}
+            subject = {"address": address, "spn": None, "fmi": None, "code": None} | numbers
+            yield _OpenInVersion2("code", f"{address}/{code}", alarm_id, subject)
+    for address, ids in state.get("sensors", {}).items():
+        for name, alarm_id in ids.items():
+            subject = {"rule": "sensor_error", "sensor": name, "address": address}
+            yield _OpenInVersion2("sensor", f"{address}/{name}", alarm_id, subject)
+
+
+_STEPS = (_to_version_2, _to_version_3)

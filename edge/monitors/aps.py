@@ -8,17 +8,8 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 
-from edge.scoring.monitor import (
-    Context,
-    FaultCleared,
-    FaultRaised,
-    ModelSpec,
-    Monitor,
-    MonitorState,
-    Name,
-    Readings,
-    RowEvents,
-)
+from edge.scoring.alarms import Finding, HoldOff
+from edge.scoring.monitor import Context, ModelSpec, Monitor, Name, Readings, RowEvents
 from edge.scoring.records import Verdict
 from firmware_bridge.frames import Floats
 
@@ -33,9 +24,9 @@ An imported model may have none.
 """
 NO_DRIVER = -1
 
-CLEAR_AFTER_FRAMES = 10
-CLEAR_AFTER_S = 60.0
-"""A fault clears after either, so that a truck near the threshold does not raise it again every other frame."""
+HOLD_OFF = HoldOff(close_after=10, close_after_s=60.0)
+"""Without it, a truck near the threshold would raise its fault again every other frame."""
+
 _EXPLAINED_AT_ONCE = 8  # Each row takes some 200 KB inside the drivers graph.
 
 RecipeName = Literal["cost", "paper"]
@@ -101,7 +92,9 @@ def _no_drivers(rows: Floats) -> Floats:
     return rows[:, :0]
 
 
-class ApsFaultRaised(FaultRaised, kw_only=True):
+class ApsFault(Finding, kw_only=True):
+    title: str = "The air system looks like one that needed a repair"
+    advice: str = "Have the workshop check the air system"
     probability: float
     counters: tuple[str, ...]
     readings: tuple[float | None, ...]
@@ -113,27 +106,10 @@ class ApsFaultRaised(FaultRaised, kw_only=True):
         return f"air-pressure (APS) fault, probability {self.probability:.1%}" + (f", from {cause}" if cause else "")
 
 
-class ApsFaultCleared(FaultCleared, kw_only=True):
-    def describe(self) -> str:
-        return "air-pressure (APS) fault cleared"
-
-
-class ApsState(MonitorState, tag="aps"):
-    fault_id: str | None = None
-
-
-class _SinceLastFlag(msgspec.Struct):
-    healthy_frames: int = 0
-    time_s: float | None = None
-
-
 class ApsMonitor(Monitor):
-    """Each frame's verdict depends on that frame alone. Only the events remember."""
+    """Each frame's verdict depends on that frame alone."""
 
-    state: ApsState
-    windows: _SinceLastFlag
-
-    def __init__(self, spec: ApsSpec, context: Context) -> None:
+    def __init__(self, spec: ApsSpec, context: Context, hold_off: HoldOff = HOLD_OFF) -> None:
         self.channels = spec.channels
         self._names = [channel.name for channel in spec.channels]
         self._threshold, self._max_missing = spec.threshold, spec.max_missing
@@ -141,9 +117,7 @@ class ApsMonitor(Monitor):
         self._run_flag = spec.graph(context, FLAG_GRAPH if self._gives_log_odds else PROBABILITY_GRAPH).run
         explains = spec.recipe != "imported" or DRIVERS_GRAPH in context.graphs
         self._run_drivers = spec.graph(context, DRIVERS_GRAPH).run if explains else _no_drivers
-        self._new_id = context.new_id
-        self.state = ApsState.of(context)
-        self.windows = context.windows if isinstance(context.windows, _SinceLastFlag) else _SinceLastFlag()
+        self._alarms, self._hold_off = context.alarms["fault"], hold_off
 
     def score(self, readings: Readings) -> tuple[Sequence[Verdict], RowEvents]:
         values = readings.values
@@ -161,12 +135,9 @@ class ApsMonitor(Monitor):
                 verdicts[row] = ApsVerdict(None, None, reason=f"{missing[row]} of {len(self._names)} counters missing")
         if max(probabilities) >= self._threshold:
             self._raise_flags(values, probabilities, verdicts)
-        elif self.state.fault_id is None:
+        elif not self._alarms.open:
             return verdicts, []
         return verdicts, self._events(readings, verdicts)
-
-    def restart_windows(self) -> None:
-        self.windows = _SinceLastFlag()
 
     def _raise_flags(self, values: Floats, probabilities: list[float], verdicts: list[ApsVerdict]) -> None:
         threshold, names = self._threshold, self._names
@@ -182,23 +153,18 @@ class ApsMonitor(Monitor):
     def _events(self, readings: Readings, verdicts: list[ApsVerdict]) -> RowEvents:
         """Time is the frames' own and never their arrival, so that a line and its log give the same events."""
         events: RowEvents = []
-        for row, verdict in enumerate(verdicts):
-            if verdict.fault:
-                self.windows = _SinceLastFlag(0, readings.time_s[row])
-                if self.state.fault_id is None:
-                    self.state.fault_id = self._new_id()
-                    events.append((row, self._raised(self.state.fault_id, verdict, readings.values[row])))
-            elif self.state.fault_id is not None and verdict.fault is False:
-                self.windows.healthy_frames += 1
-                now_s, since_s = readings.time_s[row], self.windows.time_s
-                long_ago = now_s is not None and since_s is not None and now_s - since_s >= CLEAR_AFTER_S
-                if long_ago or self.windows.healthy_frames >= CLEAR_AFTER_FRAMES:
-                    events.append((row, ApsFaultCleared(id=self.state.fault_id)))
-                    self.state.fault_id = None
+        for row, (verdict, time_s) in enumerate(zip(verdicts, readings.time_s, strict=True)):
+            if verdict.fault and self._alarms.open:
+                self._alarms.still_holds("", time_s)
+            elif verdict.fault:
+                finding = self._finding(verdict, readings.values[row])
+                events += zip(repeat(row), self._alarms.found("", finding, self._hold_off, time_s))
+            elif verdict.fault is False:
+                events += zip(repeat(row), self._alarms.passed("", self._hold_off, time_s))
         return events
 
-    def _raised(self, event_id: str, verdict: ApsVerdict, values: Floats) -> ApsFaultRaised:
+    def _finding(self, verdict: ApsVerdict, values: Floats) -> ApsFault:
         counters = verdict.counters or ()
         read = [values.item(self._names.index(name)) for name in counters]
         readings = tuple([None if isnan(reading) else reading for reading in read])
-        return ApsFaultRaised(id=event_id, probability=verdict.probability or 0.0, counters=counters, readings=readings)
+        return ApsFault(probability=verdict.probability or 0.0, counters=counters, readings=readings)

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from edge.monitors.air.monitor import AirMonitor, AirSpec, AirState
 from edge.monitors.air.records import TripEnded
 from edge.monitors.air.trips import COUNTERS
-from edge.monitors.aps import CLEAR_AFTER_FRAMES, ApsSpec, ApsState, ApsVerdict
+from edge.monitors.aps import ApsMonitor, ApsSpec, ApsVerdict
+from edge.scoring.alarms import AT_ONCE, AlarmTable
 from edge.scoring.monitor import Context, Monitor, MonitorState, Readings, RowEvents
 from edge.scoring.records import Event, Verdict
 from firmware_bridge.channels import channel_of, find_columns
@@ -40,16 +41,14 @@ class _NoTripYet(ApsVerdict, gc=False):
 
 class TripsState(MonitorState, tag="aps_trips"):
     air: AirState = msgspec.field(default_factory=AirState)
-    aps: ApsState = msgspec.field(default_factory=ApsState)
 
-    def interrupt(self) -> list[Event]:
+    def interrupt(self, alarms: AlarmTable) -> list[Event]:
         """A trip that ends here is judged with the next frame."""
-        self.air.interrupt()
+        self.air.end_trip()
         return []
 
-    def relearn(self) -> list[Event]:
+    def relearn(self) -> None:
         self.air.relearn()
-        return self.aps.relearn()
 
 
 class TripsMonitor(Monitor):
@@ -59,8 +58,8 @@ class TripsMonitor(Monitor):
 
     def __init__(self, spec: TripsSpec, context: Context) -> None:
         self.state, self._counters = TripsState.of(context), spec.counters
-        self._air = AirMonitor(replace(context, state=self.state.air, new_id=str))
-        self._aps = spec.model.start(replace(context, state=self.state.aps, windows=None))
+        self._air = AirMonitor(replace(context, state=self.state.air, alarms=AlarmTable()))
+        self._aps = ApsMonitor(spec.model, context, AT_ONCE)  # One healthy trip clears a fault.
         self.channels, self.windows = self._air.channels, self._air.windows
         self._forget_verdict()
 
@@ -84,8 +83,7 @@ class TripsMonitor(Monitor):
         self._verdict: Verdict = _NoTripYet(None, None, reason="no trip has ended yet")
 
     def _judge(self, counters: Mapping[str, float | None]) -> list[Event]:
-        copies = CLEAR_AFTER_FRAMES  # One healthy trip clears a fault.
-        values = np.array([[counters.get(name or "") for name in self._counters]] * copies, dtype=np.float64)
-        verdicts, events = self._aps.score(Readings(values, [None] * copies, range(copies), paced=False))
+        values = np.array([[counters.get(name or "") for name in self._counters]], dtype=np.float64)
+        verdicts, events = self._aps.score(Readings(values, [None], [0.0], paced=False))
         self._judged, self._verdict = counters, verdicts[-1]
         return [event for _, event in events]

@@ -16,13 +16,12 @@ from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.frames import Channel, Floats
 from firmware_bridge.limits import MAX_COLUMNS
+from firmware_bridge.timing import LAST_DATE_S
 from firmware_bridge.transports.file import open_unpacked
 
 CLIP_FORMAT_VERSION = 1
 MAX_PACKED_BYTES = 48 * 1024
 """64 KiB in base64. A live alarm may have to wait behind one clip."""
-EARLIEST_DATE_S = 1e9
-"""A clock that was never set reads 1970."""
 _MAX_UNPACKED_BYTES = 4 * 2**20
 _HEAD_BYTES = 16 * 1024
 _TITLE = re.compile(r"# roadwatch clip (\d{1,9}):((?: \w+=[\w.~%-]*)+)", re.ASCII)
@@ -59,7 +58,7 @@ class Clip(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag="cli
         except zlib.error as error:
             raise ValueError(f"its frames are damaged ({error})") from error
         rows = np.array(msgspec.json.decode(unpacked, type=list[list[float | None]]), dtype=np.float64).T
-        if not rows.size or rows.shape[1] != 1 + len(self.channels) or not (abs(rows[:, 0]) < 1e11).all():
+        if not rows.size or rows.shape[1] != 1 + len(self.channels) or not (abs(rows[:, 0]) < LAST_DATE_S).all():
             raise ValueError("its frames lack a time or a channel")
         return rows
 

@@ -6,11 +6,13 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeGuard
 
 import msgspec
 
-from edge.scoring.records import Event, Record, encode_lines, verdicts_of
+from edge.scoring.alarms import ListedAlarm
+from edge.scoring.records import AlarmEvent, Event, Record, encode_lines, verdicts_of
+from firmware_bridge.timing import LAST_DATE_S, is_date
 
 Batches = Iterable[Sequence[Record]]
 
@@ -66,16 +68,28 @@ def printable(text: str) -> str:
 
 def span_text(first_s: float, last_s: float) -> str:
     """Times in the first years after 1970 are counts from a start, or times of day."""
-    if not 1e8 < first_s <= last_s < 1e11:
+    if not (is_date(first_s) and is_date(last_s)):
         return f"{first_s:.10g} s to {last_s:.10g} s, with no date"
     first, last = (datetime.fromtimestamp(time_s, UTC) for time_s in (first_s, last_s))
     return f"{first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S} UTC"
 
 
+def calls_somebody(event: Event) -> TypeGuard[AlarmEvent]:
+    return isinstance(event, AlarmEvent) and event.phase != "close" and event.severity != "note"
+
+
+def call_to_act(alarm: AlarmEvent | ListedAlarm) -> str:
+    return f"{alarm.severity.upper()}: {alarm.title}. {alarm.advice}."
+
+
+def event_text(event: Event) -> str:
+    return f"{event.describe()}  [{call_to_act(event)}]" if calls_somebody(event) else event.describe()
+
+
 def event_line(event: Event) -> str:
-    has_date = event.time is not None and 0 <= event.time < 1e11
+    has_date = event.time is not None and 0 <= event.time < LAST_DATE_S
     when = f"{datetime.fromtimestamp(event.time or 0, UTC):%Y-%m-%d %H:%M:%S}" if has_date else f"row {event.seq}"
-    return printable(f"{when}  {event.monitor}: {event.describe()}")
+    return printable(f"{when}  {event.monitor}: {event_text(event)}")
 
 
 def summary_lines(batches: Batches) -> Iterator[str]:

@@ -3,13 +3,13 @@
 import math
 from array import array
 from bisect import bisect_left
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from firmware_bridge.frames import Floats
+from firmware_bridge.timing import UsualPeriod
 
 _MAX_AGE_PERIODS = 3
 _LEAST_MAX_AGE_S = 0.5  # A port hands over fast signals in bunches.
@@ -26,7 +26,7 @@ class History:
         # The first entry is a reading that never counts, for the times before any came.
         self._times_s, self._max_ages_s = array("d", [-math.inf]), array("d", [0.0])
         self._values = array("d", [math.nan] * width)
-        self._gaps_s: deque[float] = deque(maxlen=_GAPS_IN_USUAL_PERIOD)
+        self._period = UsualPeriod(_GAPS_IN_USUAL_PERIOD)
 
     def extend(self, times_s: Sequence[float], values: Floats) -> None:
         """Add readings, in order, that are no older than those held."""
@@ -81,13 +81,9 @@ class History:
         return values, age_s
 
     def _learn_max_age_s(self, gap_s: float) -> float:
-        gaps_s = self._gaps_s
         if 0 < gap_s < math.inf:
-            gaps_s.append(gap_s)
-        if not gaps_s:
-            return _FIRST_MAX_AGE_S
-        # The lower median, so that one outage does not pass for the period.
-        return max(_MAX_AGE_PERIODS * sorted(gaps_s)[(len(gaps_s) - 1) // 2], _LEAST_MAX_AGE_S)
+            self._period.append(gap_s)
+        return max(_MAX_AGE_PERIODS * self._period.seconds, _LEAST_MAX_AGE_S) if self._period else _FIRST_MAX_AGE_S
 
 
 def _on_curve(times_s: Floats, values: Floats, at_s: Floats) -> Floats:

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 import msgspec
 
+from edge.scoring.alarms import AlarmTable
 from edge.scoring.facts import SourceFacts
 from edge.scoring.records import Event, Verdict
 from edge.scoring.runtime import Graph, GraphError
@@ -34,7 +35,7 @@ class Readings(msgspec.Struct, gc=False):
 
 
 class MonitorState(msgspec.Struct, tag_field="kind"):
-    """What a monitor must not forget: its open episodes, and what it has learnt about this vehicle.
+    """What a monitor must not forget: what it has learnt about this vehicle. Its alarms are kept for it.
 
     The pipeline keeps it through a swap of bundles, and the journal through a restart or a power cut. So each kind is
     a small, tagged subclass, and a field that is added to one needs a default.
@@ -45,13 +46,12 @@ class MonitorState(msgspec.Struct, tag_field="kind"):
         """The state to carry on from, or else a new one."""
         return context.state if isinstance(context.state, cls) else cls()
 
-    def interrupt(self) -> list[Event]:
-        """The stream broke or ended: close the episodes that cannot span that. Silence mends no fault."""
+    def interrupt(self, alarms: AlarmTable) -> list[Event]:
+        """The stream broke or ended, so finish whatever cannot span that. Silence mends no fault."""
         return []
 
-    def relearn(self) -> list[Event]:
-        """The vehicle was repaired: forget what was learnt about it, and close the episodes that rested on that."""
-        return []
+    def relearn(self) -> None:
+        """The vehicle was repaired, so forget what was learnt about it."""
 
 
 class Context(msgspec.Struct, frozen=True):
@@ -61,7 +61,8 @@ class Context(msgspec.Struct, frozen=True):
     facts: SourceFacts
     column_of: Callable[[Channel], Channel | None]
     """The source's column for a channel, if it has one."""
-    new_id: Callable[[], str]
+    alarms: AlarmTable
+    """Where it reports its findings."""
     state: MonitorState | None = None
     windows: object = None
     """With `state`, what the last monitor of this name left. Its model and channels may have been different."""
@@ -76,7 +77,7 @@ class Monitor(ABC):
     """How far apart it wants its rows, from a source that sends its channels apart. None is a row for each reading."""
     reads_reports = False
     """Whether it wants each frame as it came, with its reports. NaN then means that a channel was not read."""
-    state: MonitorState
+    state: MonitorState | None = None
     """It changes this in place."""
     windows: object = None
     """What it holds of recent frames. That is handed to a monitor that replaces it in mid-stream, and never stored."""
@@ -85,9 +86,11 @@ class Monitor(ABC):
     def score(self, readings: Readings) -> tuple[Sequence[Verdict], RowEvents]:
         """A verdict for each row, and the events that they raise."""
 
-    @abstractmethod
-    def restart_windows(self) -> None:
+    def restart_windows(self) -> None:  # noqa: B027  (not every monitor has windows)
         """The frames that come next do not follow on from the last."""
+
+    def update_state(self) -> None:  # noqa: B027
+        """The stream or the monitor is about to end, so put into `state` whatever is put there only now and then."""
 
 
 class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", forbid_unknown_fields=True):
@@ -120,21 +123,6 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", for
     def describe(self) -> dict[str, str]:
         """Its recipe and thresholds, by label, for `inspect`."""
         raise NotImplementedError
-
-
-class FaultRaised(Event, kw_only=True):
-    """Monitors subclass this to say what is at fault."""
-
-    is_alarm = True
-    event: str = "fault_raised"
-
-    @property
-    def wants_clip(self) -> bool:
-        return True
-
-
-class FaultCleared(Event, kw_only=True):
-    event: str = "fault_cleared"
 
 
 class LoadedModel(msgspec.Struct, frozen=True):

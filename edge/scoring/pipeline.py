@@ -1,6 +1,5 @@
 """The one pipeline from blocks to records. `score`, `run`, evaluation and shadow scoring all drive it."""
 
-import copy
 import functools
 import math
 from collections import Counter, defaultdict
@@ -18,8 +17,8 @@ from edge.scoring.feed import Feed
 from edge.scoring.history import History
 from edge.scoring.join import Join
 from edge.scoring.monitor import Bundle, Context, LoadedModel, Readings, RowEvents
-from edge.scoring.records import Event, FrameRecord, Record, Unscored, Verdict, frame_record_type
-from edge.scoring.states import SavedStates, SourceState, SourceStates
+from edge.scoring.records import AlarmEvent, Event, FrameRecord, Record, Unscored, Verdict, frame_record_type
+from edge.scoring.states import Memory, SavedStates, SourceStates
 from firmware_bridge.channels import ColumnError
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Block, Channel, Layout
@@ -115,7 +114,7 @@ class Pipeline:
         self._on_problem, self._on_failure = on_problem, on_failure
         self._ids_given: Counter[str] = Counter()
         self._sources: dict[str, _Source] = {}
-        self._states: defaultdict[str, SourceStates] = defaultdict(SourceStates)
+        self._states: defaultdict[str, SourceStates] = defaultdict(lambda: SourceStates(self._new_id))
 
     @property
     def layouts(self) -> dict[str, Layout]:
@@ -128,8 +127,8 @@ class Pipeline:
     def facts_of(self, source: str) -> SourceFacts:
         return self._facts if isinstance(self._facts, SourceFacts) else self._facts.get(source, SourceFacts())
 
-    def state_of(self, source: str) -> SourceState:
-        return self._states[source].own
+    def states_of(self, source: str) -> SourceStates:
+        return self._states[source]
 
     def why_unbound(self, source: str) -> dict[str, str]:
         """For each monitor that does not read a source that has sent a frame, the reason."""
@@ -191,8 +190,10 @@ class Pipeline:
         return self._bind(source)
 
     def interrupt(self, source_name: str) -> list[Event]:
-        """A source fell silent: close the episodes that cannot span that. Its next frames show how long it lasted."""
+        """A source fell silent: finish whatever cannot span that. Its next frames show how long it lasted."""
         states = self._states[source_name]
+        for name in self.monitors_of(source_name):
+            self._sources[source_name].bound[name].monitor.update_state()
         return [self._stamp(event, states.last_frame) for event in states.interrupt(states.by_monitor)]
 
     def close(self) -> list[Event]:
@@ -211,7 +212,7 @@ class Pipeline:
             self._join.disconnect(source_name)
 
     def swap(self, bundle: Bundle) -> list[Event]:
-        """Go on with another bundle. Each monitor takes over from the one of its name, so open episodes stay open."""
+        """Go on with another bundle. Each monitor takes over from the one of its name, so open alarms stay open."""
         self.bundle = bundle
         sources = self._sources.values()
         return [self._stamp(event, source.states.last_frame) for source in sources for event in self._bind(source)]
@@ -221,7 +222,7 @@ class Pipeline:
         events = []
         for source_name, states in self._states.items():
             names = [name for name in states.by_monitor if monitor in (name, None)]
-            events += [self._stamp(event, states.last_frame) for event in states.relearn(names)]
+            events += [self._stamp(event, states.last_frame) for name in names for event in states.relearn(name)]
             for name in set(names) & set(self.monitors_of(source_name)):
                 self._sources[source_name].bound[name].monitor.restart_windows()
         return events
@@ -229,8 +230,7 @@ class Pipeline:
     def copy_states_of(self, other: "Pipeline") -> None:
         """Before any frame: start from what another pipeline's monitors know."""
         for source, states in other._states.items():
-            self._states[source].by_monitor = copy.deepcopy(states.by_monitor)
-            self._states[source].interrupt(states.by_monitor)
+            self.restore({(source, name): states.encoded(name) for name in states.by_monitor})
 
     def save(self, max_bytes: float = math.inf) -> SavedStates:
         """The states that have changed since the last call. Those over `max_bytes` are given only now and then."""
@@ -273,13 +273,13 @@ class Pipeline:
                 bound.monitor.restart_windows()
                 new_verdicts, new_events = _unscored(f"the monitor failed: {error}", len(block)), []
             if (selection := bound.rows.selection).unit_doubt or selection.settled_units:
-                self._take_word_of_units(source, selection)
+                self._note_methane_check(source, selection)
             verdicts[name] += new_verdicts
             for row, event in new_events:
                 event.monitor = name
                 row_events.append((first_row + row, event))
 
-    def _take_word_of_units(self, source: _Source, selection: Selection) -> None:
+    def _note_methane_check(self, source: _Source, selection: Selection) -> None:
         source.states.own.units |= selection.settled_units
         doubt, selection.unit_doubt, selection.settled_units = selection.unit_doubt, None, {}
         if doubt:
@@ -287,29 +287,31 @@ class Pipeline:
 
     def _bind(self, source: _Source) -> list[Event]:
         bound: dict[str, Feed] = {}
-        required = source.facts.monitors
+        memories: dict[str, Memory] = {}
+        states, required = source.states, source.facts.monitors
         unbound = dict.fromkeys(required or (), "the bundle has no model of that name")
-        kinds = {}
+        for feed in source.bound.values():
+            feed.monitor.update_state()
         for position, model in enumerate((*self.bundle.models, *self.bundle.standby)):
             if (name := model.spec.name) in bound:
                 continue
-            started = self._start(source, model) if required is None or name in required else "it is not configured"
+            memory = states.by_monitor.get(name)
+            memory = memory if memory and memory.kind == model.spec.kind else states.new_memory(name, model.spec.kind)
+            is_wanted = required is None or name in required
+            started = self._start(source, model, memory) if is_wanted else "it is not configured"
             if not isinstance(started, str):
-                bound[name], kinds[name] = started, model.spec.kind
+                bound[name], memories[name], memory.state = started, memory, started.monitor.state
                 unbound.pop(name, None)
             elif position < len(self.bundle.models) or name in (required or ()):
                 unbound[name] = started
-        states = source.states.by_monitor
-        carried_on = [name for name, started in bound.items() if started.monitor.state is states.get(name)]
-        events = source.states.interrupt([name for name in states if name not in carried_on])
-        states |= {name: started.monitor.state for name, started in bound.items()}
-        source.kinds = kinds
+        events = states.hand_over(memories)
+        source.kinds = {name: memory.kind for name, memory in memories.items()}
         source.bound, source.unbound, source.record_type = bound, unbound, frame_record_type(tuple(bound))
         for name in unbound.keys() & set(required or ()):
             self._on_problem(f"Monitor {name!r} cannot read {source.name}: {unbound[name]}.")
         return events
 
-    def _start(self, source: _Source, model: LoadedModel) -> Feed | str:
+    def _start(self, source: _Source, model: LoadedModel, memory: Memory) -> Feed | str:
         """A model at work on a source, or the reason that it cannot be."""
 
         def column_of(channel: Channel) -> Channel | None:
@@ -320,13 +322,14 @@ class Pipeline:
         if reason := model.spec.why_unreadable(present):
             return reason
         name, earlier = model.spec.name, source.bound.get(model.spec.name)
-        new_id, state = functools.partial(self._new_id, name), source.states.by_monitor.get(name)
         windows = earlier and earlier.monitor.windows
         unitless = {column.name for column in source.layout.channels if not column.unit}
         settled = {column: unit for column, unit in source.states.own.units.items() if column in unitless}
         facts = msgspec.structs.replace(source.facts, units=settled | source.facts.units)
         try:
-            monitor = model.spec.start(Context(model.graphs, source.facts, column_of, new_id, state, windows))
+            monitor = model.spec.start(
+                Context(model.graphs, source.facts, column_of, memory.alarms, memory.state, windows)
+            )
             feed = Feed(monitor, source.layout, facts, self._join, MAX_BLOCK_ROWS)
             if earlier:
                 feed.take_over(earlier)
@@ -340,7 +343,8 @@ class Pipeline:
 
     def _restart(self, source: _Source) -> list[Event]:
         events = source.states.interrupt(source.bound)
-        for bound in source.bound.values():
+        for name, bound in source.bound.items():
+            source.states.by_monitor[name].alarms.restart_streaks()
             bound.restart()
         return events
 
@@ -352,5 +356,6 @@ class Pipeline:
         event.id = event.id or self._new_id(f"{event.monitor}-event")
         if frame:
             event.source, event.seq, event.time, event.bundle = frame.source, frame.seq, frame.time, frame.bundle
-            self._states[frame.source].own.follow(event)
+            if isinstance(event, AlarmEvent) and event.phase != "close":
+                self._states[frame.source].date_alarm(event)
         return event

@@ -2,10 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import ClassVar
+from collections.abc import Callable
+from typing import Literal
 
 import msgspec
+
+Phase = Literal["open", "update", "close"]
+Severity = Literal["urgent", "service", "note"]
+"""Act now; plan a visit; or call nobody."""
+Ending = Literal["passed", "gone", "person"]
+"""The check passed; what was being checked is no longer there; or a person closed the alarm."""
 
 
 class Verdict(msgspec.Struct, omit_defaults=True, gc=False):
@@ -52,14 +58,11 @@ class FrameRecord(msgspec.Struct, tag_field="type", tag="frame", gc=False):
 
 
 class Event(msgspec.Struct, tag_field="type", tag="event", kw_only=True):
-    """Something that people act on. Each kind is a subclass that gives `event` its name and adds fields.
+    """Something that happened. Each kind is a subclass that gives `event` its name and adds fields.
 
-    The events that open, change and close one episode share an `id`, which its monitor sets. The pipeline fills in the
-    other fields here.
+    The pipeline fills in the fields here.
     """
 
-    is_alarm: ClassVar[bool] = False
-    """Whether somebody must act on it. Its episode is then open until an event that is no alarm has its id."""
     event: str
     id: str = ""
     source: str | None = None
@@ -78,24 +81,18 @@ class Event(msgspec.Struct, tag_field="type", tag="event", kw_only=True):
         return self.event.replace("_", " ")
 
 
-def event_kinds() -> dict[str, tuple[type[Event], ...]]:
-    """The kinds of event that have been defined so far, by name. Several monitors may share a name."""
-    kinds: dict[str, tuple[type[Event], ...]] = {}
-    for kind in _subclasses(Event):
-        name = next(field.default for field in msgspec.structs.fields(kind) if field.name == "event")
-        if isinstance(name, str):
-            kinds[name] = (*kinds.get(name, ()), kind)
-    return kinds
+class AlarmEvent(Event, kw_only=True):
+    """One step in the life of an alarm. All its steps share an `id`."""
 
-
-def alarm_names(kinds: Mapping[str, Iterable[type[Event]]]) -> set[str]:
-    return {name for name, of_name in kinds.items() if any(kind.is_alarm for kind in of_name)}
-
-
-def _subclasses(base: type[Event]) -> Iterator[type[Event]]:
-    for child in base.__subclasses__():
-        yield child
-        yield from _subclasses(child)
+    phase: Phase = "open"
+    severity: Severity = "service"
+    title: str = ""
+    advice: str = ""
+    detail: str = ""
+    """The figures, in words."""
+    count: int = 1
+    """How often the condition has come since the alarm opened."""
+    ended_by: Ending | msgspec.UnsetType = msgspec.UNSET
 
 
 Record = FrameRecord | Event

@@ -1,105 +1,141 @@
-"""The states of a source's monitors, and the bytes that they are stored as."""
+"""What is remembered about one source, for each monitor and for the source itself, and the bytes that store it."""
 
 import functools
 import logging
 import math
 import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import cast
 
 import msgspec
 from msgspec import msgpack
 from msgspec.structs import replace
 
+from edge.scoring.alarms import AlarmTable, ListedAlarm, SavedAlarms
 from edge.scoring.monitor import MonitorState
 from edge.scoring.records import Event, FrameRecord
 
 SavedStates = Mapping[tuple[str, str], bytes]
 """By source and monitor."""
-MAX_OPEN_ALARMS = 64
+OWN = ""
+"""Stands in the place of a monitor's name, for what concerns the source itself."""
 
 log = logging.getLogger(__name__)
 
 
-class OpenAlarm(msgspec.Struct, frozen=True):
-    """The last word on an episode that somebody must act on."""
-
-    id: str
-    event: str
-    monitor: str | None
-    time: float | None
-    text: str
-
-
 class SourceState(MonitorState, tag="source"):
-    """What was settled about the source itself. It is kept like a monitor's state, under an empty name."""
+    """What was settled about the source itself."""
 
     format: str = ""
     preamble: bytes = b""
-    """Of its last layout, since a device may send its header only once."""
+    """That of its last layout, since a device may send its header only once."""
     units: dict[str, str] = msgspec.field(default_factory=dict)
-    alarms: dict[str, OpenAlarm] = msgspec.field(default_factory=dict)
-    outage_id: str | None = None
-    """While it is lost or blind."""
     stale_after_s: float = 0.0
-    """As its pace last showed."""
+    """How long a silence was too long, at the pace that it last had."""
 
-    def follow(self, event: Event) -> None:
-        if not event.is_alarm:
-            self.alarms.pop(event.id, None)
-        elif len(self.alarms) < MAX_OPEN_ALARMS:
-            self.alarms[event.id] = OpenAlarm(event.id, event.event, event.monitor, event.time, event.describe())
-
-    def relearn(self) -> list[Event]:
+    def relearn(self) -> None:
         self.units.clear()
-        return []
+
+
+class Memory(msgspec.Struct):
+    """All that outlasts one monitor on one source."""
+
+    kind: str
+    alarms: AlarmTable
+    state: MonitorState | None = None
 
 
 class _Saved(msgspec.Struct):
+    kind: str
     state: msgspec.Raw
+    alarms: dict[str, SavedAlarms] = {}
     frame: FrameRecord | None = None
-    """The last one before it was saved, for the events that a restart raises."""
+    """The source's last frame, which dates the events that a restart raises."""
 
 
 class SourceStates:
-    """A state stays here while no monitor uses it, in case its columns or its model come back."""
+    """A monitor's memory stays here while the monitor is not running, in case its columns or its model come back."""
 
-    def __init__(self) -> None:
-        self.by_monitor: dict[str, MonitorState] = {"": SourceState()}
+    def __init__(self, new_id: Callable[[str], str] = str) -> None:
+        """`new_id` is given a monitor's name, and returns the id for a new alarm of that monitor."""
         self.last_frame: FrameRecord | None = None
+        self._new_id = new_id
         self._as_saved: dict[str, bytes] = {}
         self._calls_waited: Counter[str] = Counter()
+        self.by_monitor = {OWN: self.new_memory(OWN, "source")}
+        self.by_monitor[OWN].state = SourceState()
 
     @property
     def own(self) -> SourceState:
-        return cast("SourceState", self.by_monitor[""])
+        return cast("SourceState", self.by_monitor[OWN].state)
+
+    @property
+    def own_alarms(self) -> AlarmTable:
+        return self.by_monitor[OWN].alarms
+
+    def new_memory(self, monitor: str, kind: str, alarms: dict[str, SavedAlarms] | None = None) -> Memory:
+        return Memory(kind, AlarmTable(functools.partial(self._new_id, monitor or "source"), alarms))
+
+    def listed_alarms(self, monitors: Iterable[str]) -> list[ListedAlarm]:
+        alarms = ((name, alarm) for name in monitors for alarm in self.by_monitor[name].alarms.listed())
+        return [replace(alarm, monitor=name or None) for name, alarm in alarms]
+
+    def date_alarm(self, event: Event) -> None:
+        """A monitor's finding gets its time only when the pipeline stamps it."""
+        for alarm in self.by_monitor[event.monitor or OWN].alarms.listed():
+            if alarm.id == event.id:
+                alarm.time = event.time
 
     def interrupt(self, monitors: Iterable[str]) -> list[Event]:
-        """The events that close these monitors' episodes, if they cannot span a break."""
-        return [replace(event, monitor=name) for name in monitors for event in self.by_monitor[name].interrupt()]
+        """The events that finish whatever these monitors cannot carry across a break."""
+        memories = [(name, self.by_monitor[name]) for name in monitors]
+        ended = ((name, each.state.interrupt(each.alarms)) for name, each in memories if each.state)
+        return [replace(event, monitor=name) for name, events in ended for event in events]
 
-    def relearn(self, monitors: Iterable[str]) -> list[Event]:
-        return [replace(event, monitor=name) for name in monitors for event in self.by_monitor[name].relearn()]
+    def hand_over(self, running: Mapping[str, Memory]) -> list[Event]:
+        """Only these monitors run from now on. The alarms of one that a new kind has replaced can never pass."""
+        left = {name: memory for name, memory in self.by_monitor.items() if memory is not running.get(name)}
+        events = self.interrupt(left)
+        for name in filter(running.__contains__, left):
+            events += [replace(event, monitor=name) for event in left[name].alarms.close_all("gone")]
+        self.by_monitor |= running
+        return events
+
+    def relearn(self, monitor: str) -> list[Event]:
+        """Close a monitor's alarms in the name of the person who asked. What still holds is found again."""
+        memory = self.by_monitor[monitor]
+        events = self.interrupt([monitor])
+        if monitor != OWN:  # An outage goes on, whatever was repaired.
+            events += memory.alarms.close_all("person")
+        if memory.state:
+            memory.state.relearn()
+        return [replace(event, monitor=monitor) for event in events]
+
+    def encoded(self, monitor: str) -> bytes:
+        memory = self.by_monitor[monitor]
+        return msgpack.encode(_Saved(memory.kind, msgspec.Raw(msgpack.encode(memory.state)), memory.alarms.saved()))
 
     def save(self, max_bytes: float = math.inf) -> Iterator[tuple[str, bytes]]:
-        """Each state that has changed since it was last saved. One of N times `max_bytes` waits for the Nth call."""
-        for name, state in self.by_monitor.items():
+        """Each memory that has changed since it was saved. A large one is given less often, to average `max_bytes`."""
+        for name in self.by_monitor:
             self._calls_waited[name] += 1
-            encoded = msgpack.encode(state)
+            encoded = self.encoded(name)
             if encoded != self._as_saved.get(name) and len(encoded) <= max_bytes * self._calls_waited[name]:
                 self._as_saved[name], self._calls_waited[name], last = encoded, 0, self.last_frame
                 frame = last and FrameRecord(last.source, last.seq, last.time, last.bundle)
-                yield name, msgpack.encode(_Saved(msgspec.Raw(encoded), frame))
+                yield name, msgpack.encode(replace(msgpack.decode(encoded, type=_Saved), frame=frame))
 
     def restore(self, monitor: str, data: bytes) -> bool:
         """Returns whether it could be read."""
-        any_kind = functools.reduce(operator.or_, MonitorState.__subclasses__())
+        any_state = functools.reduce(operator.or_, MonitorState.__subclasses__()) | None
         try:
             saved = msgpack.decode(data, type=_Saved)
-            self.by_monitor[monitor] = msgpack.decode(saved.state, type=any_kind if monitor else SourceState)
+            memory = self.new_memory(monitor, saved.kind, saved.alarms)
+            memory.state = msgpack.decode(saved.state, type=any_state if monitor else SourceState)
         except ValueError as error:
             log.warning(f"Monitor {monitor} starts afresh, since its saved state is damaged ({error}).")
             return False
-        self._as_saved[monitor], self.last_frame = bytes(saved.state), saved.frame
+        self.by_monitor[monitor], self.last_frame = memory, saved.frame
+        self._as_saved[monitor] = self.encoded(monitor)
         return True

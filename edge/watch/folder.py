@@ -34,6 +34,8 @@ class Alarm(msgspec.Struct):
     id: str
     event: str
     text: str
+    title: str = ""
+    advice: str = ""
 
 
 class Source(msgspec.Struct):
@@ -42,6 +44,7 @@ class Source(msgspec.Struct):
     rate_hz: float
     age_s: float | None
     monitors: dict[str, Monitor]
+    period_s: float = 0.0
     alarms: list[Alarm] = []
 
 

@@ -1,19 +1,19 @@
 """What the page shows, worked out from each look at the state folder. It does no I/O."""
 
 import math
-import statistics
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
 
-from edge.watch.folder import PlumeEvent, Reading, Source, Status
+from edge.watch.folder import Alarm, PlumeEvent, Reading, Source, Status
 from edge.watch.route import Place, Route, Way, offset_m
 
 TRACE_S = 300.0
 _OLD_AFTER_S = 2.5  # The status is written each second and the page asks twice a second, so trouble shows in 5 s.
 _LATE_AFTER_PERIODS = 1.5
+_AGE_ROUNDING_S = 0.05
 _NEW_PLUME_S = 3.0  # Even one that has ended shows for this long. By then the status lists it, if it is still open.
 _PLUMES_KEPT, _PLUMES_KEPT_S = 200, 12 * 3600.0
 _LEVELS = ("unknown", "low", "medium", "high")
@@ -76,32 +76,11 @@ class View(msgspec.Struct):
     sources: list[Health]
 
 
-class _FramePeriod:
-    """A source's usual period, so that an analyser which reports every 20 s is not late after 3."""
-
-    def __init__(self) -> None:
-        self.last_frame_s: float | None = None
-        self._gaps_s: deque[float] = deque(maxlen=9)
-
-    def see(self, frame_s: float) -> bool:
-        """Returns whether that frame is a new one."""
-        gap_s = frame_s - self.last_frame_s if self.last_frame_s is not None else None
-        if gap_s is not None and gap_s < 0.05:  # The status rounds its ages.
-            return False
-        self._gaps_s.extend([gap_s] if gap_s else [])
-        self.last_frame_s = frame_s
-        return True
-
-    @property
-    def late_after_s(self) -> float:
-        return max(_OLD_AFTER_S, _LATE_AFTER_PERIODS * statistics.median_low(self._gaps_s or [0.0]))
-
-
 class ViewMaker:
     """Remembers the trace, the route and the plumes from one look to the next."""
 
     def __init__(self) -> None:
-        self._periods: defaultdict[str, _FramePeriod] = defaultdict(_FramePeriod)
+        self._traced_frame_s = -math.inf
         self._trace: deque[tuple[float, float | None]] = deque(maxlen=4 * int(TRACE_S))
         self._route = Route()
         self._last_place: Place | None = None
@@ -133,21 +112,21 @@ class ViewMaker:
     def view(self, status: Status, now_s: float) -> View:
         down = _why_down(status, now_s)
         fresh = {} if down else status.sources
-        with_new_frame = [
-            name for name, source in fresh.items() if self._has_new_frame(name, source, status.monotonic_s)
-        ]
         sources = [self._health(name, source, is_down=bool(down)) for name, source in status.sources.items()]
         name, reading = _worst_methane({each.name: fresh[each.name] for each in sources if each.state in _SENDING})
         ch4_ppm = reading.ch4_ppm or None if reading.level != "unknown" else None
         here = None if reading.lat is None or reading.lon is None else (reading.lat, reading.lon)
-        if name in with_new_frame or (ch4_ppm is None and self._trace and self._trace[-1][1] is not None):
+        frame_s = status.monotonic_s - (fresh[name].age_s or 0.0) if name else -math.inf
+        is_new_frame = frame_s > self._traced_frame_s + _AGE_ROUNDING_S
+        self._traced_frame_s = max(self._traced_frame_s, frame_s)
+        if is_new_frame or (ch4_ppm is None and self._trace and self._trace[-1][1] is not None):
             self._trace.append((now_s, ch4_ppm))
         if here:
             self._last_place = here
             self._route.add(here)
 
         alarms = [(name, alarm) for name, source in status.sources.items() for alarm in source.alarms]
-        faults = {alarm.id: f"{name}: {alarm.text}" for name, alarm in alarms if alarm.event not in _NOT_FAULTS}
+        faults = {alarm.id: _alarm_words(name, alarm) for name, alarm in alarms if alarm.event not in _NOT_FAULTS}
         if status.journal and status.journal.problem:
             faults["journal"] = f"journal: {status.journal.problem}"
         if plume := self._open_plume({alarm.id for _, alarm in alarms}, now_s):
@@ -169,16 +148,13 @@ class ViewMaker:
             sources=sources,
         )
 
-    def _has_new_frame(self, name: str, source: Source, status_s: float) -> bool:
-        return source.age_s is not None and self._periods[name].see(status_s - source.age_s)
-
     def _health(self, name: str, source: Source, *, is_down: bool) -> Health:
         """This shows trouble sooner than the daemon, which waits until it is sure before it raises an event."""
         if is_down:
             return Health(name, "unknown", 0.0, None)
         state, problem = source.state, source.problem
         unknown = [each for each in source.monitors.values() if each.alarm is None and not each.is_waiting]
-        if state in _SENDING and (source.age_s or 0.0) > self._periods[name].late_after_s:
+        if state in _SENDING and (source.age_s or 0.0) > max(_OLD_AFTER_S, _LATE_AFTER_PERIODS * source.period_s):
             state, problem = "late", problem or f"No frame for {source.age_s:.0f} s."
         elif state == "live" and unknown:
             state, problem = "blind", problem or (unknown[0].verdict and unknown[0].verdict.reason) or None
@@ -203,6 +179,10 @@ class ViewMaker:
         way = self._route.way(here, place) if here and place else None
         ago_s = None if at_s is None else round(now_s - at_s)
         return ShownPlume(plume.id, plume.level, plume.max_ch4_ppm, ago_s, self._spot_m(place), way)
+
+
+def _alarm_words(source: str, alarm: Alarm) -> str:
+    return " ".join(f"{part}." for part in (alarm.title, alarm.advice) if part) + f" {source}: {alarm.text}"
 
 
 def _rank(level: str | None) -> int:

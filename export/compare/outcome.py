@@ -10,7 +10,7 @@ from edge.recordings.replay import replay_recordings
 from edge.scoring.history import History
 from edge.scoring.monitor import Bundle
 from edge.scoring.pipeline import BindingError
-from edge.scoring.records import Event, FrameRecord, Record, verdicts_of
+from edge.scoring.records import AlarmEvent, Event, FrameRecord, Record, verdicts_of
 
 
 @dataclass
@@ -91,11 +91,13 @@ class Outcome:
             self._frame, self._log = self._block_start + count - 1, self._block_log
 
     def _take_event(self, event: Event) -> None:
-        if event.is_alarm and event.id in self._open:
-            self._open[event.id].event = event
-        elif event.is_alarm:
+        if not isinstance(event, AlarmEvent):
+            return
+        if event.phase == "open":
             self._open[event.id] = Episode(self._log, self._vehicle, event, self._frame, self._frame)
             self.episodes[str(event.monitor)].append(self._open[event.id])
+        elif event.phase == "update":
+            self._open[event.id].event = event
         elif ended := self._open.pop(event.id, None):
             ended.last_frame, ended.end_time = self._frame, event.time
 

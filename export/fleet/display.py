@@ -34,8 +34,11 @@ def overview_text(overview: Overview, now: float, *, everything: bool) -> str:
 
 
 def alarms_text(alarms: Sequence[Alarm]) -> str:
-    rows = [(utc_text(alarm.time), alarm.vehicle, alarm.id, _state(alarm), alarm.summary) for alarm in alarms]
-    return "\n".join(map(printable, table_lines(("raised, UTC", "vehicle", "id", "state", "alarm"), rows)))
+    rows = [
+        (utc_text(alarm.time), alarm.vehicle, alarm.id, _state(alarm), alarm.severity, alarm.summary)
+        for alarm in alarms
+    ]
+    return "\n".join(map(printable, table_lines(("raised, UTC", "vehicle", "id", "state", "severity", "alarm"), rows)))
 
 
 def table_lines(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:

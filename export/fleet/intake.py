@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from edge.recordings.clips import Clip
-from export.fleet.alarms import Alarm, ReportedEvent, after_event, is_alarm, new_alarm
+from export.fleet.alarms import Alarm, ReportedEvent, after_event, new_alarm
 from export.fleet.database import Reports, alarm_of
 from export.fleet.reports import (
     MAX_REPORT_BYTES,
@@ -93,7 +93,7 @@ class Intake:
             return vehicle
         if alarm := self._alarm(name, event.id):
             self._db.execute(_PUT_ALARM, astuple(after_event(alarm, event, message.payload, message.received)))
-        elif is_alarm(event):
+        elif event.raises:
             self._db.execute(_PUT_ALARM, astuple(self._after_stored_events(new_alarm(name, event, message.received))))
         return vehicle
 
@@ -134,10 +134,10 @@ class Intake:
             if not listed.pop(alarm.id, None) and is_newer_than(alarm) and heartbeat.would_list(alarm):
                 last_news = max(alarm.gateway_time, heartbeat.gateway_time)
                 changed.append(replace(alarm, open=False, gateway_time=last_news))
-        for event, summary in listed.values():
+        for event in listed.values():
             if (known := self._alarm(name, event.id)) is None:
-                vehicle = _with_bytes_counted(vehicle, message, len(summary))
-                found = new_alarm(name, event, message.received, summary)
+                vehicle = _with_bytes_counted(vehicle, message, len(event.detail))
+                found = new_alarm(name, event, message.received)
                 changed.append(self._after_stored_events(found) if message.retained else found)
             elif is_newer_than(known):
                 changed.append(replace(known, open=True, ended=None))

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from edge.daemon.mqtt import MESSAGE_FORMAT_VERSION
+from edge.scoring.records import Severity
 from edge.update.status import UpdateStatus
 from edge.update.store import Check
 from export.fleet.alarms import MAX_SUMMARY_CHARACTERS, Alarm, Name, ReportedEvent
@@ -83,6 +84,9 @@ class _ListedAlarm(msgspec.Struct):
     text: str
     monitor: Name | None = None
     time: float | None = None
+    severity: Severity | None = None
+    title: str = ""
+    advice: str = ""
 
 
 class _Source(msgspec.Struct):
@@ -103,12 +107,12 @@ class Heartbeat(msgspec.Struct):
     update: UpdateStatus | None = None
     sources: dict[Name, _Source] = {}
 
-    def open_alarms(self) -> dict[str, tuple[ReportedEvent, str]]:
-        """By id, each as an event and its summary."""
+    def open_alarms(self) -> dict[str, ReportedEvent]:
+        """By id, each as the event that opened it."""
         return {
-            each.id: (
-                ReportedEvent(each.event, each.id, "", name, each.monitor, self.bundle, each.time, self.gateway_time),
-                each.text,
+            each.id: ReportedEvent(
+                *(each.event, each.id, "", name, each.monitor, self.bundle, each.time, self.gateway_time),
+                *("open", each.severity, each.title, each.advice, each.text),
             )
             for name, source in self.sources.items()
             for each in source.alarms or ()

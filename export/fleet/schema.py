@@ -32,6 +32,11 @@ _STEPS = (
     CREATE TABLE collector (client_id TEXT NOT NULL, has_subscribed INTEGER NOT NULL);
     INSERT INTO collector VALUES ('roadwatch-' || lower(hex(randomblob(6))), 0)
     """,
+    """
+    ALTER TABLE alarms ADD COLUMN severity TEXT;
+    ALTER TABLE alarms ADD COLUMN title TEXT NOT NULL DEFAULT '';
+    ALTER TABLE alarms ADD COLUMN advice TEXT NOT NULL DEFAULT ''
+    """,
 )
 REPORTS_FORMAT_VERSION = len(_STEPS)
 

@@ -20,8 +20,8 @@ from edge.scoring.facts import SourceFacts
 from edge.scoring.monitor import Bundle
 from edge.scoring.records import Event, FrameRecord, Record
 from export.survey.trace import LEVELS, MARKS, Sighting, Trace
-from export.times import LAST_PLAUSIBLE_TIME_S
 from firmware_bridge.frames import Floats
+from firmware_bridge.timing import LAST_DATE_S
 
 _FRAMES_AT_ONCE = 4096
 _LEVEL_CODES = {level: code for code, level in enumerate(LEVELS)}
@@ -113,7 +113,7 @@ class _TraceBuilder:
             at_peak = ch4_ppm[rows] == plume.max_ch4_ppm if plume.peak_time is None else time_s[rows] == plume.peak_time
             sightings.append(Sighting(plume, vehicle, closing_row - int(at_peak[::-1].argmax())))
             since_row = closing_row
-        time_s[~((time_s >= 0) & (time_s < LAST_PLAUSIBLE_TIME_S))] = np.nan
+        time_s[~((time_s >= 0) & (time_s < LAST_DATE_S))] = np.nan
         columns = time_s, lat, np.where(lon > 180, lon - 360, lon), ch4_ppm, background_ppm
         codes = level.astype(np.uint8), marks.astype(np.uint8)
         return Trace(vehicle, *columns, *codes, sightings, threshold, inlet_delay_s, tuple(self.sources))

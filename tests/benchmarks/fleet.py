@@ -18,7 +18,7 @@ from paho.mqtt import publish
 from edge.daemon.mqtt import AT_LEAST_ONCE, MESSAGE_FORMAT_VERSION
 from edge.daemon.status import MemoryStatus, MonitorStatus, SourceStatus, Status
 from edge.journal.entries import JournalHealth, with_fields
-from edge.scoring.states import OpenAlarm
+from edge.scoring.alarms import ListedAlarm
 from edge.update.slots import Rejection
 from edge.update.status import UpdateStatus
 from edge.update.store import Check
@@ -47,7 +47,7 @@ ANALYSER = SourceStatus(
     restarts=0,
     monitors={"methane": MonitorStatus(False, {"level": "low", "ch4_ppm": 2.01, "background_ppm": 1.99})},
 )
-OPEN_FAULT = OpenAlarm("run-sensors-0", "fault_raised", "sensors", NOON, "sensor fault: oil_pressure is stuck")
+OPEN_FAULT = ListedAlarm("run-sensors-0", "fault_raised", "sensors", NOON, "sensor fault: oil_pressure is stuck")
 
 
 def messages_of(number, plan):

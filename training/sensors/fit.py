@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edge.monitors.sensors.decisions import PaperRecipe, ResidualRecipe
+from edge.monitors.sensors.decisions import ResidualRecipe
 from edge.monitors.sensors.monitor import GRAPH_NAME, SensorsSpec
+from edge.monitors.sensors.paper import PaperRecipe
 from edge.monitors.sensors.relations import RELATIONS_GRAPH
 from edge.scoring.monitor import LoadedModel
 from edge.scoring.runtime import Array, Graph

@@ -8,13 +8,14 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from edge.monitors.sensors.confirmation import Confirmer
-from edge.monitors.sensors.episodes import Faults
+from edge.monitors.sensors.faults import Faults
 from edge.monitors.sensors.monitor import SensorsSpec
 from edge.monitors.sensors.records import SensorFaultRaised
 from edge.monitors.sensors.relations import RECENT_SAMPLES, RELATIONS_GRAPH, Relations
 from edge.monitors.sensors.sampler import Sample
 from edge.monitors.sensors.samples import BASELINE_SAMPLES
 from edge.monitors.sensors.state import SensorsState
+from edge.scoring.alarms import Alarms
 from edge.scoring.monitor import LoadedModel
 from firmware_bridge.frames import Floats
 from training.progress import track
@@ -66,7 +67,7 @@ class _Drive:
         return next(self._raised(SensorsState(samples=self.state.samples), samples), None)
 
     def _raised(self, state: SensorsState, samples: Floats) -> Iterator[tuple[int, SensorFaultRaised]]:
-        faults = Faults(self.spec.sensors, self.spec.q_limit, state, self.spec.persistence_frames, str)
+        faults = Faults(self.spec.sensors, self.spec.q_limit, Alarms(), self.spec.persistence_frames)
         confirmer = Confirmer(self.relations, self.spec.channels, state, faults)
         for count, values in enumerate(samples, 1):
             for event in confirmer.take(Sample(values, values[None]), alarming=count <= _ALARMING_SAMPLES):

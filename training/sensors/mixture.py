@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
-from edge.monitors.sensors.relations import Mask, middle, with_error
+from edge.monitors.sensors.relations import Mask, interquartile_mean, with_error
 from firmware_bridge.frames import Floats
 from training.rows import at_most
 
@@ -99,7 +99,7 @@ class Mixture:
         )
         residuals = mixture.explain(points)[0]
         to_errors = _best_weights(residuals, mixture._signatures(samples, proportional, scales))
-        return replace(mixture, usual_residuals=middle(residuals), to_errors=to_errors)
+        return replace(mixture, usual_residuals=interquartile_mean(residuals), to_errors=to_errors)
 
     def _signatures(self, samples: Floats, proportional: Mask, scales: Floats) -> Floats:
         """A column for each sensor: how all the residuals move for each unit of its error."""
@@ -110,7 +110,9 @@ class Mixture:
             return self.explain(self.axes.to_points(wrong))[0]
 
         sensors = range(len(scales))
-        moves = [middle(residuals(sensor, _TRIAL_ERROR) - residuals(sensor, -_TRIAL_ERROR)) for sensor in sensors]
+        moves = [
+            interquartile_mean(residuals(sensor, _TRIAL_ERROR) - residuals(sensor, -_TRIAL_ERROR)) for sensor in sensors
+        ]
         signatures = np.column_stack(moves) / (2 * _TRIAL_ERROR)
         # A sensor that mostly reads 0 hardly shows a wrong gain.
         least = np.where(proportional, _LEAST_SLOPE / self.axes.sd, 0)
@@ -154,7 +156,7 @@ class Mixture:
 def _best_weights(residuals: Floats, signatures: Floats) -> Floats:
     """Generalised least squares. Drivers and roads shift the residuals too, but not in the pattern of a fault."""
     windows = np.array_split(residuals, max(len(residuals) // _WINDOW_SAMPLES, _LEAST_WINDOWS))
-    covariance = np.cov([middle(window) for window in windows], rowvar=False)
+    covariance = np.cov([interquartile_mean(window) for window in windows], rowvar=False)
     shrinkage = _SHRINKAGE + residuals.shape[1] / len(windows)
     covariance += np.diag(shrinkage * covariance.diagonal() + (_LEAST_NOISE * signatures.diagonal()) ** 2)
     weights = np.linalg.solve(covariance, signatures)

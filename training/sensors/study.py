@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.monitors.sensors.decisions import PaperRecipe
 from edge.monitors.sensors.monitor import SensorsSpec
+from edge.monitors.sensors.paper import PaperRecipe
 from edge.scoring.monitor import LoadedModel
 from training.progress import track
 from training.report import Report

@@ -7,7 +7,14 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edge.monitors.sensors.relations import RECENT_SAMPLES, ROUGH_SAMPLES, Answers, RelationsSpec, Tolerance, middle
+from edge.monitors.sensors.relations import (
+    RECENT_SAMPLES,
+    ROUGH_SAMPLES,
+    Answers,
+    RelationsSpec,
+    Tolerance,
+    interquartile_mean,
+)
 from edge.monitors.sensors.samples import BASELINE_SAMPLES
 from firmware_bridge.frames import Floats
 from training.rows import blocks_of
@@ -62,7 +69,7 @@ def fit_relations(history: History, seed: int) -> tuple[Mixture, RelationsSpec]:
     mixture = replace(mixture, floors=floors - np.append(np.full(len(sd), _EXPLAINED_MARGIN), 0))
 
     by_vehicle = [errors[first_rows.labels == vehicle] for vehicle in np.unique(first_rows.labels[fold >= 0])]
-    baselines = np.array([middle(own[:BASELINE_SAMPLES]) for own in by_vehicle])
+    baselines = np.array([interquartile_mean(own[:BASELINE_SAMPLES]) for own in by_vehicle])
     shortest = math.ceil(_SHORTEST_WINDOW_FRAMES / frames)
     windows = (shortest, *(window for window in _WINDOWS if window >= 2 * shortest))
     limits = _limits([own - baseline for own, baseline in zip(by_vehicle, baselines, strict=True)], windows)
@@ -91,7 +98,7 @@ def _limits(departures: Sequence[Floats], windows: Sequence[int]) -> Floats:
         # With too little for even the shortest window, single samples stand in for it.
         length = 1 if window == windows[0] and 2 * window > max(map(len, departures)) else window
         if long_enough := [own for own in departures if len(own) >= 2 * length]:
-            means = np.vstack([_rolling_middle(own, length) for own in long_enough])
+            means = np.vstack([_rolling_interquartile_mean(own, length) for own in long_enough])
             largest = np.maximum(_MARGIN * np.abs(means).max(axis=0), _LIMIT_IN_SDS * np.sqrt((means**2).mean(axis=0)))
             row[:] = largest * np.sqrt(1 + _FEW_WINDOWS * window / sum(map(len, long_enough)))
     limits = np.minimum.accumulate(limits).clip(min=1e-6)
@@ -99,8 +106,8 @@ def _limits(departures: Sequence[Floats], windows: Sequence[int]) -> Floats:
     return np.asarray(limits * np.clip(limits[-1] / _WELL_PREDICTED_LIMIT, 1, 2))
 
 
-def _rolling_middle(errors: Floats, window: int) -> Floats:
-    return middle(np.moveaxis(sliding_window_view(errors, window, axis=0)[:: -(-window // 8)], 2, 0))
+def _rolling_interquartile_mean(errors: Floats, window: int) -> Floats:
+    return interquartile_mean(np.moveaxis(sliding_window_view(errors, window, axis=0)[:: -(-window // 8)], 2, 0))
 
 
 def _roughness_limits(values: Floats, frames: int, sd: Floats) -> Floats:

@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.monitors.sensors.decisions import PaperRecipe
 from edge.monitors.sensors.monitor import SensorsSpec
 from edge.monitors.sensors.pace import Settling
+from edge.monitors.sensors.paper import PaperRecipe
 from edge.monitors.sensors.records import SensorFaultRaised
 from edge.monitors.sensors.repair import Profile
 from edge.scoring.monitor import LoadedModel

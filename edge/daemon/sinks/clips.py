@@ -17,13 +17,14 @@ from edge.daemon.status import Status
 from edge.journal.clips import NewClip
 from edge.journal.entries import with_fields
 from edge.journal.writer import Journal
-from edge.recordings.clips import EARLIEST_DATE_S, Clip, facts_for_monitors
+from edge.recordings.clips import Clip, facts_for_monitors
 from edge.scoring.facts import SourceFacts
-from edge.scoring.monitor import FaultRaised, Readings
+from edge.scoring.monitor import Readings
 from edge.scoring.pipeline import MAX_BLOCK_ROWS, Pipeline, Scored
 from edge.scoring.records import Event
 from firmware_bridge.channels import LATITUDE, LONGITUDE, find_columns
 from firmware_bridge.frames import Block, Channel, Floats
+from firmware_bridge.timing import is_date
 
 VALUES_BEFORE = 32_768
 """A small fault takes hours to confirm, so its clip goes back as far as these reach."""
@@ -134,11 +135,11 @@ class ClipCutter(Sink):
         if recent is None or monitor not in kinds or len(recent.open_clips) >= _MAX_OPEN_CLIPS:
             return
         clock_s = min(max(clock_s, recent.clock_s[0]), recent.clock_s[-1])  # Joined rows trail their frames.
-        alarm_time = event.time if event.time and event.time > EARLIEST_DATE_S else round(time.time(), 3)
+        alarm_time = event.time if is_date(event.time) else round(time.time(), 3)
         facts = _stated(self._pipeline.facts_of(source))
         clip = Clip(id=event.id, monitor=monitor, kind=kinds[monitor], time=alarm_time, facts=facts, channels=())
         row = bisect_right(recent.clock_s, clock_s) - 1
-        recent.open_clips.append(_OpenClip(clip, isinstance(event, FaultRaised), clock_s, row))
+        recent.open_clips.append(_OpenClip(clip, event.event == "fault_raised", clock_s, row))
         self._needing_care.add(recent)
 
     def _finish(self, recent: _Recent, clips: list[_OpenClip]) -> None:

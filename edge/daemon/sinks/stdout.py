@@ -12,6 +12,7 @@ import msgspec
 from edge.daemon.sinks.sink import Announcement, Sink
 from edge.daemon.status import Status
 from edge.journal.entries import with_fields
+from edge.recordings.output import calls_somebody, event_text
 from edge.scoring.pipeline import Scored
 from edge.scoring.records import encode_lines
 from firmware_bridge.frames import Block
@@ -126,8 +127,8 @@ class EventLog(Sink):
 
     def take_events(self, announcements: Sequence[Announcement]) -> None:
         for event, _, _ in announcements:
-            if not self._only_troubles or (event.is_alarm and not event.monitor):
-                log.info(f"{event.source or 'gateway'}: {event.describe()}")
+            if not self._only_troubles or (calls_somebody(event) and not event.monitor):
+                log.info(f"{event.source or 'gateway'}: {event_text(event)}")
 
 
 def never_block_on_logs() -> None:

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from edge.monitors.air.records import KPA_A_PSI, Finding, Moment
+from edge.monitors.air.records import KPA_A_PSI, Measurement, Moment
 from edge.scoring.facts import SourceFacts
 from firmware_bridge.frames import Floats
 
@@ -36,7 +36,7 @@ class LeakDown:
         self._settled_s = self._next_try_s = self._next_figure_s = -math.inf
         self._has_failed = False
 
-    def step(self, now: Moment) -> Finding | None:
+    def step(self, now: Moment) -> Measurement | None:
         moments, brakes_held = self._moments, now.is_braking if now.is_parked else None
         if (brakes_held, now.parking_brake_set) != (self._brakes_held, self._parking_brake_set) or not now.step_s:
             self._brakes_held, self._parking_brake_set = brakes_held, now.parking_brake_set
@@ -51,15 +51,15 @@ class LeakDown:
         if now.at_s < self._next_try_s:
             return None
         self._next_try_s = now.at_s + self._TRY_EVERY_S
-        finding = self._over(self.WINDOW_S, -math.inf) or self._over(self.SHORT_WINDOW_S, self.GROSS_LEAK_LIMITS)
+        measured = self._over(self.WINDOW_S, -math.inf) or self._over(self.SHORT_WINDOW_S, self.GROSS_LEAK_LIMITS)
         # The window slides on between figures, so that a leak which starts is raised without waiting for the next.
-        is_news = finding and not (finding.passed or finding.is_in_doubt or self._has_failed)
-        if not finding or (now.at_s < self._next_figure_s and not is_news):
+        is_news = measured and not (measured.passed or measured.is_in_doubt or self._has_failed)
+        if not measured or (now.at_s < self._next_figure_s and not is_news):
             return None
-        self._next_figure_s, self._has_failed = now.at_s + self.WINDOW_S, not (finding.passed or finding.is_in_doubt)
-        return finding
+        self._next_figure_s, self._has_failed = now.at_s + self.WINDOW_S, not (measured.passed or measured.is_in_doubt)
+        return measured
 
-    def _over(self, window_s: float, least_limits: float) -> Finding | None:
+    def _over(self, window_s: float, least_limits: float) -> Measurement | None:
         """The worst circuit's figure for the last `window_s`, if that is steady, and at least so many limits."""
         last, limit = self._moments[-1], self._limit + bool(self._brakes_held)
         if last.at_s - self._moments[0].at_s < window_s:
@@ -68,19 +68,19 @@ class LeakDown:
         fall_kpa = max(kpa - last.pressures_kpa.get(name, kpa) for name, kpa in moments[0].pressures_kpa.items())
         if fall_kpa / KPA_A_PSI < least_limits * limit * window_s / 120:  # Under half of that fall needs no fit.
             return None
-        findings = []
+        measurements = []
         for circuit in last.pressures_kpa:
             readings = [(each.at_s, each.pressures_kpa[circuit]) for each in moments if circuit in each.pressures_kpa]
             if len(readings) >= max(self._LEAST_READINGS, len(moments) / 2):
-                findings.append(self._fitted(circuit, *np.array(readings).T, limit=limit))
-        worst = max(filter(None, findings), key=lambda finding: finding.value, default=None)
+                measurements.append(self._fitted(circuit, *np.array(readings).T, limit=limit))
+        worst = max(filter(None, measurements), key=lambda measured: measured.value, default=None)
         # One circuit can fail the check, but a pass needs a figure for each.
-        if worst and worst.value >= least_limits * limit and (all(findings) or not worst.passed):
-            seen = tuple(str(finding.circuit) for finding in findings if finding)
+        if worst and worst.value >= least_limits * limit and (all(measurements) or not worst.passed):
+            seen = tuple(str(measured.circuit) for measured in measurements if measured)
             return worst._replace(parking_brake_set=self._parking_brake_set, circuits_seen=seen)
         return None
 
-    def _fitted(self, circuit: str, times_s: Floats, kpa: Floats, *, limit: float) -> Finding | None:
+    def _fitted(self, circuit: str, times_s: Floats, kpa: Floats, *, limit: float) -> Measurement | None:
         """None where air was used or added: that shows as steps, and a leak as an even fall."""
         minutes = (times_s[2:-2] - times_s[0]) / 60
         kpa = np.median(np.lib.stride_tricks.sliding_window_view(kpa, 5), axis=1)  # A frame of zeros drops out.
@@ -94,7 +94,7 @@ class LeakDown:
             return None
         rate = round(max(0.0, float(rate)), 2)
         held, is_in_doubt = bool(self._brakes_held), limit < rate <= limit + self.DOUBT_PSI_PER_MIN
-        return Finding("leak_down", rate, limit, rate <= limit, circuit, float(start_kpa), held, is_in_doubt)
+        return Measurement("leak_down", rate, limit, rate <= limit, circuit, float(start_kpa), held, is_in_doubt)
 
 
 class BuildUp:
@@ -111,7 +111,7 @@ class BuildUp:
         self._start: Moment | None = None
         self._turns = self._highest_kpa = 0.0
 
-    def step(self, now: Moment) -> Finding | None:
+    def step(self, now: Moment) -> Measurement | None:
         if not now.engine_rpm > 0 or now.is_braking or not now.step_s:
             self._low_s, self._start = 0.0, None
         elif now.lowest_kpa < self.FROM_KPA:
@@ -125,7 +125,7 @@ class BuildUp:
             self._low_s = 0.0
         return None
 
-    def _go_on(self, start: Moment, now: Moment) -> Finding | None:
+    def _go_on(self, start: Moment, now: Moment) -> Measurement | None:
         self._turns += now.engine_rpm * now.step_s
         self._highest_kpa = max(self._highest_kpa, now.lowest_kpa)
         took_s, was_used = now.at_s - start.at_s, now.lowest_kpa < self._highest_kpa - NOISE_KPA
@@ -136,7 +136,7 @@ class BuildUp:
         value = round(took_s / share, 1)
         if was_used or (value > self._limit_s and self._turns / took_s < self.OPERATING_RPM):
             return None
-        return Finding("build_up", value, self._limit_s, value <= self._limit_s)
+        return Measurement("build_up", value, self._limit_s, value <= self._limit_s)
 
 
 class LowPressure:
@@ -150,7 +150,7 @@ class LowPressure:
         self._is_low: bool | None = None
         self._since_s = 0.0
 
-    def step(self, now: Moment) -> Finding | None:
+    def step(self, now: Moment) -> Measurement | None:
         psi, is_low = now.lowest_kpa / KPA_A_PSI, None
         if psi < self._limit_psi and now.is_moving:
             is_low = True
@@ -161,6 +161,6 @@ class LowPressure:
         if is_low is None or now.at_s - self._since_s < self.FOR_S:
             return None
         circuit = min(now.pressures_kpa, key=now.pressures_kpa.__getitem__)
-        return Finding(
+        return Measurement(
             "low_pressure", round(psi, 1), self._limit_psi, not is_low, circuit, circuits_seen=(*now.pressures_kpa,)
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from edge.monitors.air.records import Finding, Moment
+from edge.monitors.air.records import Measurement, Moment
 
 _TURN_KPA = 20.0  # More than pressure flickers by.
 _LONGEST_STEP_S = 15.0  # A compressor at work lifts the pressure by one step of the reading within this.
@@ -56,7 +56,7 @@ class Duty(msgspec.Struct):
     """The limit is the larger of these above the usual. Town driving alone can double the duty of the open road."""
     HIGHEST_LIMIT_PERCENT = 90.0
 
-    def step(self, now: Moment, charge: Charge) -> Finding | None:
+    def step(self, now: Moment, charge: Charge) -> Measurement | None:
         self.running_s += now.step_s * now.is_running
         self.charging_s += charge.seconds
         if self.running_s < self.WINDOW_S:
@@ -72,4 +72,4 @@ class Duty(msgspec.Struct):
         if passed and len(self.usual_percents) < self.MOST_WINDOWS:
             self.usual_percents.append(percent)
         # One busy stretch, as at a loading dock, is no fault.
-        return Finding("compressor_duty", percent, limit, passed, is_in_doubt=not passed)
+        return Measurement("compressor_duty", percent, limit, passed, is_in_doubt=not passed)

@@ -1,10 +1,10 @@
 """The air monitor: it follows the truck's state, runs the checks, and keeps their faults and the trip's counters."""
 
-# ruff: noqa: RUF012  (a struct copies its empty defaults)
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from math import isnan
+from typing import Any, cast
 
 import msgspec
 
@@ -14,15 +14,15 @@ from edge.monitors.air.compressor import Compressor, Duty
 from edge.monitors.air.records import (
     UNITS,
     AirCheck,
-    AirFaultCleared,
-    AirFaultRaised,
+    AirFault,
     AirVerdict,
     AirWaiting,
-    Finding,
+    Measurement,
     Moment,
     Rule,
     TripEnded,
 )
+from edge.scoring.alarms import AlarmTable, HoldOff
 from edge.scoring.facts import SourceFacts
 from edge.scoring.monitor import Context, ModelSpec, Monitor, MonitorState, Name, Readings, RowEvents
 from edge.scoring.records import Event, Verdict
@@ -36,11 +36,17 @@ CHANNELS = (
     *(vehicle.BRAKE_SWITCH, vehicle.BRAKE_PEDAL),
 )
 STEP_S = 0.9495
-"""Trucks give their pressures once a second, and the checks look no oftener. No step in milliseconds equals this."""
+"""Trucks give their pressures once a second, and the checks look no oftener.
+
+The value lies between two whole milliseconds, so that the rounding of a frame's time never decides which is looked at.
+"""
 MAX_STEP_S = 15.0
 RUNNING_RPM, MOVING_KMH, BRAKING_PERCENT = 300.0, 5.0, 2.0
 CLEARS_BELOW = 0.9
-"""Of its limit, so that a figure at the limit does not raise and clear a fault in turn."""
+"""A figure must be under this share of its limit, so that one at the limit does not raise and clear a fault in turn."""
+_SURE, _DOUBTFUL = HoldOff(), HoldOff(open_after=2, spans_breaks=True)
+
+_CONDITIONS = ("from_kpa", "brakes_held", "parking_brake_set", "circuit")
 
 _NO_AIR = AirWaiting(None, reason="this vehicle has given no air pressure")
 _NO_PRESSURE = AirVerdict(None, reason="air pressure is absent")
@@ -62,25 +68,18 @@ class AirSpec(ModelSpec, frozen=True, kw_only=True, tag="air"):
         return AirMonitor(context)
 
 
-class _Fault(msgspec.Struct):
-    id: str
-    from_kpa: float
-    brakes_held: bool
-    parking_brake_set: bool | None = None
-    circuit: str | None = None
-
-
 class AirState(MonitorState, tag="air"):
-    faults: dict[Rule, _Fault] = {}
-    last_passed: dict[Rule, bool] = {}
     cut_out_kpa: float = 0.0
     """The highest pressure that the truck has held."""
     duty: Duty = msgspec.field(default_factory=Duty)
     trip: trips.Trip = msgspec.field(default_factory=trips.Trip)
     last_trip: dict[str, float | None] | None = None
 
-    def interrupt(self) -> list[Event]:
+    def interrupt(self, alarms: AlarmTable) -> list[Event]:
         """A bus falls silent when the key is turned off, so that ends a trip."""
+        return self.end_trip()
+
+    def end_trip(self) -> list[Event]:
         trip, self.trip = self.trip, trips.Trip()
         if trip.running_s < trips.SHORTEST_S:
             self.trip.leak_down = trip.leak_down
@@ -88,10 +87,8 @@ class AirState(MonitorState, tag="air"):
         self.last_trip = trip.counters()
         return [TripEnded(counters=self.last_trip)]
 
-    def relearn(self) -> list[Event]:
-        faults, self.faults, self.last_passed = self.faults, {}, {}
+    def relearn(self) -> None:
         self.duty, self.cut_out_kpa, self.last_trip = Duty(), 0.0, None
-        return [AirFaultCleared(id=fault.id, rule=rule) for rule, fault in faults.items()]
 
 
 class _Windows:
@@ -111,7 +108,7 @@ class AirMonitor(Monitor):
     windows: _Windows
 
     def __init__(self, context: Context) -> None:
-        self._facts, self._new_id = context.facts, context.new_id
+        self._facts, self._faults = context.facts, context.alarms["fault"]
         has_state = context.column_of(vehicle.ENGINE_SPEED) or context.column_of(vehicle.VEHICLE_SPEED)
         self._without_state = _NO_STATE if has_state else _NO_STATE_COLUMNS
         self.state = AirState.of(context)
@@ -137,7 +134,7 @@ class AirMonitor(Monitor):
         windows.long_steps = windows.long_steps + 1 if now_s - windows.row_s > MAX_STEP_S else 0
         windows.row_s = now_s
         if state.trip.running_s and now_s - windows.moment_s > MAX_STEP_S:
-            yield from state.interrupt()
+            yield from state.end_trip()
         now = self._moment(now_s, *values)
         if now is None:
             absent = _NO_PRESSURE if values[len(PRESSURES)] > RUNNING_RPM else _ASLEEP
@@ -147,7 +144,8 @@ class AirMonitor(Monitor):
             unknown = None if is_state_known else self._without_state
             unknown = _TOO_SLOW if windows.long_steps > 2 else unknown
             yield from self._check(now)
-        windows.verdict = AirVerdict(True, tuple(state.faults)) if state.faults else unknown or AirVerdict(False)
+        broken = cast("tuple[Rule, ...]", tuple(self._faults.open))
+        windows.verdict = AirVerdict(True, broken) if broken else unknown or AirVerdict(False)
 
     def _moment(self, now_s: float, *values: float) -> Moment | None:
         windows, (*all_kpa, rpm, kmh, compressor, parking_brake) = self.windows, values
@@ -184,42 +182,40 @@ class AirMonitor(Monitor):
             state.cut_out_kpa = max(state.cut_out_kpa, min(windows.recent_kpa))
         charge = windows.compressor.step(now, state.cut_out_kpa)
         state.trip.step(now, charge, steady_kpa)
-        for finding in filter(None, (*(check.step(now) for check in windows.checks), state.duty.step(now, charge))):
-            state.trip.record(finding)
-            yield from self._events_of(finding)
+        for measured in filter(None, (*(check.step(now) for check in windows.checks), state.duty.step(now, charge))):
+            state.trip.record(measured)
+            yield from self._events_of(measured)
         if state.trip.stopped_s >= trips.ENDS_AFTER_S:
-            yield from state.interrupt()
+            yield from state.end_trip()
 
-    def _events_of(self, finding: Finding) -> Iterator[Event]:
-        rule, value, limit, passed, circuit, from_kpa, brakes_held, is_in_doubt, parking_brake_set, _ = finding
-        unit, faults, last_passed = UNITS[rule], self.state.faults, self.state.last_passed
-        is_sure, last_passed[rule] = not (passed or (is_in_doubt and last_passed.get(rule, True))), passed
+    def _events_of(self, measured: Measurement) -> Iterator[Event]:
+        rule, faults = measured.rule, self._faults
+        figure: dict[str, Any] = {"value": measured.value, "unit": UNITS[rule], "limit": measured.limit}
+        figure |= {"rule": rule, "circuit": measured.circuit}
         if rule != "low_pressure":  # That is watched all the time, and never finishes.
-            yield AirCheck(
-                rule=rule, value=value, unit=unit, limit=limit, passed=passed, circuit=circuit, brakes_held=brakes_held
-            )
-        if is_sure and rule not in faults:
-            faults[rule] = _Fault(self._new_id(), from_kpa, brakes_held, parking_brake_set, circuit)
-            yield AirFaultRaised(id=faults[rule].id, rule=rule, value=value, unit=unit, limit=limit, circuit=circuit)
-        elif passed and rule in faults and _is_repaired(faults[rule], finding):
-            yield AirFaultCleared(id=faults.pop(rule).id, rule=rule)
+            yield AirCheck(**figure, passed=measured.passed, brakes_held=measured.brakes_held)
+        if not measured.passed:
+            hold_off = _DOUBTFUL if measured.is_in_doubt else _SURE
+            conditions = {name: getattr(measured, name) for name in _CONDITIONS}
+            yield from faults.found(rule, AirFault(**figure), hold_off, evidence=conditions)
+        elif rule not in faults.open or _is_repaired(measured, **faults.open[rule].evidence):
+            yield from faults.passed(rule)
 
 
-def _could_see(fault: _Fault, finding: Finding) -> bool:
-    """A brake chamber holds air only under the pedal. Spring chambers hold it only with the parking brake released."""
-    same_parking_brake = finding.parking_brake_set == fault.parking_brake_set
-    return (
-        (finding.brakes_held or not fault.brakes_held)
-        and (same_parking_brake or fault.parking_brake_set is True or finding.parking_brake_set is False)
-        and fault.circuit in (None, *finding.circuits_seen)
-    )
-
-
-def _is_repaired(fault: _Fault, finding: Finding) -> bool:
-    if not _could_see(fault, finding):
+def _is_repaired(
+    now: Measurement,
+    from_kpa: float,
+    brakes_held: bool,
+    parking_brake_set: bool | None = None,
+    circuit: str | None = None,
+) -> bool:
+    """Whether a check that passed could have seen a fault that was found under these conditions."""
+    # A brake chamber holds air only under the pedal. Spring chambers hold it only with the parking brake released.
+    sees_springs = parking_brake_set in (True, now.parking_brake_set) or now.parking_brake_set is False
+    if (brakes_held and not now.brakes_held) or not sees_springs or circuit not in (None, *now.circuits_seen):
         return False
-    if finding.rule == "low_pressure" or finding.limit is None:
+    if now.rule == "low_pressure" or now.limit is None:
         return True
     # A leak slows as the tanks empty, and that is no repair.
-    as_when_raised = max(fault.from_kpa / finding.from_kpa, 1.0) if finding.from_kpa else 1.0
-    return finding.value * as_when_raised <= CLEARS_BELOW * finding.limit
+    as_when_raised = max(from_kpa / now.from_kpa, 1.0) if now.from_kpa else 1.0
+    return now.value * as_when_raised <= CLEARS_BELOW * now.limit

@@ -2,13 +2,23 @@
 
 from typing import Literal, NamedTuple
 
-from edge.scoring.monitor import FaultCleared, FaultRaised
-from edge.scoring.records import Event, Verdict
+from edge.scoring.alarms import Finding
+from edge.scoring.records import Event, Severity, Verdict
 
 KPA_A_PSI = 6.894757293168
 
 Rule = Literal["leak_down", "build_up", "low_pressure", "compressor_duty"]
 UNITS: dict[Rule, str] = {"leak_down": "psi/min", "build_up": "s", "low_pressure": "psi", "compressor_duty": "%"}
+_STOP, _VISIT = (
+    "Stop when it is safe, and call the workshop",
+    "Have the workshop check the compressor, and look for leaks",
+)
+_WORDS: dict[Rule, tuple[Severity, str, str]] = {
+    "leak_down": ("urgent", "Air brakes are losing pressure", _STOP),
+    "low_pressure": ("urgent", "Air brake pressure is too low", _STOP),
+    "build_up": ("service", "Air pressure builds too slowly", _VISIT),
+    "compressor_duty": ("service", "The air compressor works far more than it used to", _VISIT),
+}
 
 
 class Moment(NamedTuple):
@@ -34,7 +44,7 @@ class Moment(NamedTuple):
     """1 or 0 where the truck says whether it is charging, and otherwise NaN."""
 
 
-class Finding(NamedTuple):
+class Measurement(NamedTuple):
     """The figure of a finished check."""
 
     rule: Rule
@@ -88,22 +98,20 @@ class AirCheck(Event, kw_only=True):
         return f"{'passed' if self.passed else 'failed'} {_figure(self.rule, self.value, self.limit, self.circuit)}"
 
 
-class AirFaultRaised(FaultRaised, kw_only=True):
+class AirFault(Finding, kw_only=True):
+    subject_fields = ("rule",)
+
     rule: Rule
     value: float
     unit: str
     limit: float | None
     circuit: str | None
 
+    def __post_init__(self) -> None:
+        self.severity, self.title, self.advice = _WORDS[self.rule]
+
     def describe(self) -> str:
         return f"fault raised: {_figure(self.rule, self.value, self.limit, self.circuit)}"
-
-
-class AirFaultCleared(FaultCleared, kw_only=True):
-    rule: Rule
-
-    def describe(self) -> str:
-        return f"fault cleared: {self.rule.replace('_', ' ')}"
 
 
 class TripEnded(Event, kw_only=True):

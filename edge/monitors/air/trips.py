@@ -7,7 +7,7 @@ from math import isnan
 import msgspec
 
 from edge.monitors.air.compressor import Charge
-from edge.monitors.air.records import Finding, Moment
+from edge.monitors.air.records import Measurement, Moment
 
 ENDS_AFTER_S = 60.0
 """With the engine off and the truck standing. A shorter stop is part of the trip."""
@@ -68,11 +68,11 @@ class Trip(msgspec.Struct):
         band = bisect_right(_BANDS_KPA, now.lowest_kpa)
         self.bands_s[band] = self.bands_s.get(band, 0.0) + now.step_s
 
-    def record(self, finding: Finding) -> None:
-        if finding.rule == "leak_down" and not finding.brakes_held:
-            self.leak_down = max(self.leak_down or 0.0, finding.value)
-        elif finding.rule == "build_up":
-            self.build_up_s = finding.value
+    def record(self, measured: Measurement) -> None:
+        if measured.rule == "leak_down" and not measured.brakes_held:
+            self.leak_down = max(self.leak_down or 0.0, measured.value)
+        elif measured.rule == "build_up":
+            self.build_up_s = measured.value
 
     def counters(self) -> dict[str, float | None]:
         hours = self.running_s / 3600

@@ -10,7 +10,7 @@ from edge.monitors.methane.instrument import InstrumentChecks
 from edge.monitors.methane.level import LevelRule, LevelTracker
 from edge.monitors.methane.location import Locator
 from edge.monitors.methane.state import MethaneState
-from edge.monitors.methane.stuck import StuckWatch
+from edge.monitors.methane.stuck import StuckAnalyserWatch
 from edge.monitors.methane.tracers import Tracers, usable_tracers
 from edge.monitors.methane.tracker import PlumeTracker
 from edge.monitors.methane.verdict import MethaneVerdict
@@ -27,7 +27,7 @@ class _Windows(NamedTuple):
     levels: LevelTracker
     locator: Locator
     plumes: PlumeTracker
-    stuck: StuckWatch
+    stuck: StuckAnalyserWatch
 
 
 class MethaneMonitor(Monitor):
@@ -56,14 +56,15 @@ class MethaneMonitor(Monitor):
             if self.windows.plumes.tracers.channels != self.channels:
                 self.windows.plumes.tracers = Tracers(self.channels, context)
         else:
-            self.windows = self._new_windows(StuckWatch(self.state, context.new_id))
+            self.windows = self._new_windows(StuckAnalyserWatch(self.state, context.alarms["stuck"]))
 
     def restart_windows(self) -> None:
-        self.windows = self._new_windows(self.windows.stuck)  # Or a device that keeps restarting is never found stuck.
+        """The stuck watch goes on, or a device that keeps restarting would never be found stuck."""
+        self.windows = self._new_windows(self.windows.stuck)
 
-    def _new_windows(self, stuck: StuckWatch) -> _Windows:
+    def _new_windows(self, stuck: StuckAnalyserWatch) -> _Windows:
         locator = Locator(self._context.facts.inlet_delay_s, self._has_own_position)
-        plumes = PlumeTracker(self._rule, self.state, self._context.new_id, Tracers(self.channels, self._context))
+        plumes = PlumeTracker(self._rule, self.state, self._context.alarms, Tracers(self.channels, self._context))
         return _Windows(LevelTracker(self._rule), locator, plumes, stuck)
 
     def score(self, readings: Readings) -> tuple[Sequence[MethaneVerdict], RowEvents]:

@@ -9,15 +9,15 @@ from edge.monitors.methane import emission
 from edge.monitors.methane.location import PARKED_BELOW_M_PER_S
 from edge.monitors.methane.origin import Origin, Signature
 from edge.monitors.methane.verdict import Level, Marks, MethaneVerdict
-from edge.scoring.records import Event
+from edge.scoring.alarms import Finding
 
 _PURE_METHANE_PPM = 1e6  # Only damage reads higher, and it would overflow the size formulas.
 
 
-class PlumeStarted(Event, kw_only=True):
+class PlumeStarted(Finding, kw_only=True):
     """Sent at a plume's first frame, and again if it reaches `high`."""
 
-    is_alarm = True
+    closing_event = "plume"
     event: str = "plume_started"
     start: float | None
     level: Level
@@ -29,9 +29,20 @@ class PlumeStarted(Event, kw_only=True):
     marks: Marks
     ch4_column: str
 
+    def __post_init__(self) -> None:
+        """A survey meets many plumes a day, so none is urgent."""
+        if self.level == "high":
+            self.severity, self.title, self.advice = "service", "Methane is high", "Pass again, and send a crew to look"
+        else:
+            self.severity, self.title, self.advice = (
+                "note",
+                "Methane is above its background",
+                "Pass again to verify it",
+            )
+
     @property
     def wants_clip(self) -> bool:
-        return self.is_alarm and self.level == "high"
+        return self.phase != "close" and self.level == "high"
 
     def describe(self) -> str:
         return f"plume started: {self.level}, {self.max_ch4_ppm:.2f} ppm"
@@ -40,7 +51,6 @@ class PlumeStarted(Event, kw_only=True):
 class Plume(PlumeStarted, kw_only=True):
     """A whole plume, under the id of its `plume_started`."""
 
-    is_alarm = False
     event: str = "plume"
     end: float | None
     peak_time: float | None = None
@@ -69,7 +79,6 @@ class Plume(PlumeStarted, kw_only=True):
 class OpenPlume(msgspec.Struct, kw_only=True):
     """All that is kept of a plume, however long it lasts."""
 
-    id: str
     start: float | None
     end: float | None = None
     peak_time: float | None = None
@@ -108,7 +117,7 @@ class OpenPlume(msgspec.Struct, kw_only=True):
             self.marks = tuple(sorted({*self.marks, *verdict.marks}))
 
     def so_far(self) -> dict[str, Any]:
-        shared = ("id", "start", "level", "max_ch4_ppm", "background_ppm", "lat", "lon", "marks", "ch4_column")
+        shared = ("start", "level", "max_ch4_ppm", "background_ppm", "lat", "lon", "marks", "ch4_column")
         return {name: getattr(self, name) for name in shared} | {
             "enhancement_ppm": self.max_ch4_ppm - self.background_ppm
         }

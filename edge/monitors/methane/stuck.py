@@ -1,11 +1,13 @@
 """An analyser whose reading has stopped changing, as a fault that lasts until it changes again."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from edge.monitors.methane.state import AnalyserStuck, MethaneState, OpenFault
+from edge.monitors.methane.state import MethaneState
 from edge.monitors.methane.verdict import MethaneVerdict
+from edge.scoring.alarms import Alarms, Finding
 from edge.scoring.monitor import RowEvents
+from edge.scoring.records import Event
 
 # Analysers repeat CH4 until their next reading, and coarse or simulated ones stand still for minutes. So a value is
 # stuck only if it is known to move, or is too fine not to, and only by standing far longer than it ever has.
@@ -13,20 +15,33 @@ _CHANGES_TO_KNOW_IT_MOVES = 50
 _STUCK_AFTER_S = 60.0
 _FINE_VALUE_STUCK_AFTER_S = 600.0
 _STUCK_AFTER_LONGEST_STANDS = 10.0
-_LONGEST_HEALTHY_STAND_S = 180.0  # Or one long stand would leave a vehicle unwatched for good.
+_LONGEST_HEALTHY_STAND_S = 180.0  # Without this cap, one long stand would leave a vehicle unwatched for good.
 _LONGEST_STEP_S = 5.0  # Of a gap only this much counts: the same value on both sides of it may be chance.
 
 
-class StuckWatch:
-    def __init__(self, state: MethaneState, new_id: Callable[[], str]) -> None:
-        self._state, self._new_id = state, new_id
-        self._ppm = state.stuck.ch4_ppm if state.stuck else math.nan
+class AnalyserStuck(Finding, kw_only=True):
+    subject_fields = ("sensor",)
+
+    title: str = "The analyser's methane reading is stuck"
+    advice: str = "Restart the analyser, since leaks are being missed"
+    sensor: str
+    rule: str = "stuck"
+    ch4_ppm: float
+
+    def describe(self) -> str:
+        return f"analyser fault: {self.sensor} is stuck at {self.ch4_ppm:g} ppm"
+
+
+class StuckAnalyserWatch:
+    def __init__(self, state: MethaneState, alarms: Alarms) -> None:
+        self._state, self._alarms = state, alarms
+        self._ppm: float = alarms.open[""].evidence["ch4_ppm"] if alarms.open else math.nan
         self._last_s = math.inf
         self._stood_s = 0.0
 
     def check(self, verdicts: Sequence[MethaneVerdict], clock_s: Sequence[float]) -> RowEvents:
         """Mark the frames on which it is stuck, and make the `low` ones unknown."""
-        state = self._state
+        state, stuck = self._state, self._alarms.open
         events: RowEvents = []
         for row, verdict in enumerate(verdicts):
             ppm = verdict.ch4_ppm
@@ -37,14 +52,14 @@ class StuckWatch:
             if step_s > 0:
                 self._stood_s += step_s if step_s < _LONGEST_STEP_S else _LONGEST_STEP_S
             if ppm != self._ppm:
-                if state.stuck:
-                    events += [(row, event) for event in state.clear_fault()]
+                if stuck:
+                    events += [(row, event) for event in self._alarms.passed("")]
                 elif self._stood_s > state.longest_stand_s:
                     state.longest_stand_s = min(self._stood_s, _LONGEST_HEALTHY_STAND_S)
                 if state.changes < _CHANGES_TO_KNOW_IT_MOVES:
                     state.changes += 1
                 self._ppm, self._stood_s = ppm, 0.0
-            elif state.stuck or (self._stood_s > _STUCK_AFTER_S and self._has_stood_too_long()):
+            elif stuck or (self._stood_s > _STUCK_AFTER_S and self._has_stood_too_long()):
                 events += [(row, event) for event in self._raise_fault(verdict)]
         return events
 
@@ -55,11 +70,9 @@ class StuckWatch:
         known_to_move = self._state.changes >= _CHANGES_TO_KNOW_IT_MOVES
         return known_to_move or (finer_than_a_ppb and self._stood_s > _FINE_VALUE_STUCK_AFTER_S)
 
-    def _raise_fault(self, verdict: MethaneVerdict) -> list[AnalyserStuck]:
+    def _raise_fault(self, verdict: MethaneVerdict) -> list[Event]:
         verdict.marks += ("ch4_frozen",)
         if verdict.level == "low":  # A reading stuck high may be an analyser at the top of its range.
             verdict.level, verdict.reason = "unknown", "CH4 is stale: it has stopped changing"
-        if self._state.stuck:
-            return []
-        fault = self._state.stuck = OpenFault(self._new_id(), verdict.ch4_column, self._ppm)
-        return [AnalyserStuck(id=fault.id, sensor=fault.sensor, ch4_ppm=fault.ch4_ppm)]
+        finding = AnalyserStuck(sensor=verdict.ch4_column, ch4_ppm=self._ppm)
+        return self._alarms.found("", finding, evidence={"ch4_ppm": self._ppm})

@@ -1,8 +1,7 @@
 """Joining elevated frames into plumes."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,12 +11,13 @@ from edge.monitors.methane.plumes import OpenPlume, PlumeStarted
 from edge.monitors.methane.state import MethaneState
 from edge.monitors.methane.tracers import Tracers
 from edge.monitors.methane.verdict import MethaneVerdict
+from edge.scoring.alarms import AlarmTable
 from edge.scoring.monitor import Readings, RowEvents
 from edge.scoring.records import Event
+from firmware_bridge.timing import UsualPeriod
 
 _SPLIT_GAP_S = 5.0
 _SPLIT_GAP_PERIODS = 3.0
-_STEPS_IN_USUAL_PERIOD = 9
 _MAX_USUAL_PERIOD_S = 60.0
 _MAX_FIRST_FRAMES = 1024
 _CLEAN_AIR_BEFORE_S = 20.0
@@ -34,10 +34,10 @@ class _Frame(NamedTuple):
 class PlumeTracker:
     """A plume lasts until no elevated frame has come for 5 s, or three usual periods if that is longer."""
 
-    def __init__(self, rule: LevelRule, state: MethaneState, new_id: Callable[[], str], tracers: Tracers) -> None:
-        self.rule, self._state, self._new_id = rule, state, new_id
+    def __init__(self, rule: LevelRule, state: MethaneState, alarms: AlarmTable, tracers: Tracers) -> None:
+        self.rule, self._state, self._alarms = rule, state, alarms
         self._last_reading_s = -math.inf
-        self._steps_s: deque[float] = deque(maxlen=_STEPS_IN_USUAL_PERIOD)
+        self._steps_s = UsualPeriod()
         self._first_frames: list[_Frame] | None = None
         self._first_peak_ppm = 0.0
         self.tracers = tracers
@@ -60,7 +60,7 @@ class PlumeTracker:
             if state.plume and self._has_passed(now_s - state.plume.last_elevated_s):
                 self._judge_origin(state.plume, row)
                 self._traced_since_s = state.plume.last_elevated_s + _SPLIT_GAP_S / 2
-                events += [(row, event) for event in state.close_plume()]
+                events += [(row, event) for event in state.close_plume(self._alarms, "passed")]
             if level == "low" and self._first_frames is None:
                 continue
             frame = _Frame(verdict, now_s, readings.time_s[row], speeds[row])
@@ -74,14 +74,14 @@ class PlumeTracker:
     def _add(self, elevated: Sequence[_Frame]) -> list[Event]:
         self._first_frames = None
         if not (plume := self._state.plume):
-            plume = self._state.plume = OpenPlume(id=self._new_id(), start=elevated[0].time_s)
+            plume = self._state.plume = OpenPlume(start=elevated[0].time_s)
             self._traced_since_s = max(self._traced_since_s, elevated[0].clock_s - _CLEAN_AIR_BEFORE_S)
             self._plume_frames = 0
         level_before = plume.level
         for verdict, clock_s, time_s, speed in elevated:
             plume.add(verdict, time_s, speed, self._time_covered_s(clock_s - plume.last_elevated_s))
             plume.last_elevated_s = clock_s
-        return [PlumeStarted(**plume.so_far())] if plume.level != level_before else []
+        return self._alarms["plume"].found("", PlumeStarted(**plume.so_far())) if plume.level != level_before else []
 
     def _keep_origin_fresh(self, row: int) -> None:
         """Each time that a plume's frames double, so that a long one has an origin even if a power cut ends it."""
@@ -116,7 +116,7 @@ class PlumeTracker:
         )
 
     def _usual_period_s(self) -> float:
-        period_s = sorted(self._steps_s)[(len(self._steps_s) - 1) // 2]
+        period_s = self._steps_s.seconds
         return period_s if period_s <= _MAX_USUAL_PERIOD_S else 0.0
 
     def _has_passed(self, quiet_s: float) -> bool:

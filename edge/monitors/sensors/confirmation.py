@@ -1,20 +1,28 @@
 """Adding up samples into the evidence that raises a fault, or clears one."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from edge.monitors.sensors.diagnosis import GROSS_LIKELIHOOD, Diagnosis, Diagnostician
-from edge.monitors.sensors.episodes import Faults, Finding
+from edge.monitors.sensors.faults import Confirmation, Faults
 from edge.monitors.sensors.records import Kind
-from edge.monitors.sensors.relations import RECENT_SAMPLES, ROUGH_SAMPLES, Mask, Relations, middle, with_error
+from edge.monitors.sensors.relations import (
+    RECENT_SAMPLES,
+    ROUGH_SAMPLES,
+    Mask,
+    Relations,
+    interquartile_mean,
+    with_error,
+)
 from edge.monitors.sensors.sampler import Sample
 from edge.monitors.sensors.samples import BASELINE_SAMPLES, Samples, StoredSamples
-from edge.monitors.sensors.state import Confirmed, SensorsState
+from edge.monitors.sensors.state import SensorsState
+from edge.scoring.alarms import HoldOff
 from edge.scoring.records import Event
-from firmware_bridge.frames import Channel
+from firmware_bridge.frames import Channel, Floats
 
 _SHORT_SAMPLES = 8
 _SAMPLES_BETWEEN_CHECKS, _FRAMES_BETWEEN_CHECKS = 16, 60
@@ -39,13 +47,12 @@ class Confirmer:
         self._steady_samples = self._unglanced_frames = 0
         self._unchecked_frames = math.inf  # Trips may all be shorter than the time between checks.
         self._rough_samples = np.zeros(len(channels))
-        self._sound_samples: Counter[str] = Counter()
         self._noise_samples = max(ROUGH_SAMPLES, relations.spec.windows[0])
         self._load()
 
     @property
     def baseline_percent(self) -> int:
-        unlearnt = 0 if self._state.faults else len(self._samples.recent)
+        unlearnt = 0 if self._faults.open else len(self._samples.recent)
         return min(100 * (self._samples.learnt + unlearnt) // BASELINE_SAMPLES, 100)
 
     def store(self) -> None:
@@ -62,25 +69,27 @@ class Confirmer:
     def take(self, sample: Sample, *, alarming: bool) -> list[Event]:
         """`alarming` says that single frames have alarmed for a while, without which seconds prove nothing."""
         events = self._check_noise(sample)
-        if self._state.faults:
+        if self._faults.open:
             events += self._check_signals(sample)
         if self._is_news(sample):
-            self._samples.add(np.append(sample.values, sample.time_s), learning=not self._state.faults)
+            self._samples.add(np.append(sample.values, sample.time_s), learning=not self._faults.open)
             events += self._check_when_due(alarming=alarming)
-            events += self._check_repairs() if self._state.confirmed else []
+            events += self._check_repairs() if self._faults.open else []
         return events
 
     def raise_stuck(self, sensor: int, value: float, start_s: float | None) -> list[Event]:
-        return self._raise_sudden(Finding(self._names[sensor], "stuck", start_s, value))
+        return self._raise_sudden(Confirmation(self._names[sensor], "stuck", start_s, value))
 
-    def raise_out_of_range(self, sensor: int, sample: Sample, start_s: float | None) -> list[Event]:
+    def raise_out_of_range(self, sensor: int, values: Floats, start_s: float | None) -> list[Event]:
         """Unless the other sensors agree with it: a vehicle may simply go faster than any in training did."""
-        answer = self._relations.answer(sample.values[None], self._faulty())
-        error, reading = abs(float(answer.errors[0, sensor])), float(sample.values[sensor])
+        answer = self._relations.answer(values[None], self._faulty())
+        error, reading = abs(float(answer.errors[0, sensor])), float(values[sensor])
         if not answer.explained[0] or error <= max(self._relations.limits(1)[sensor], self._relations.spec.least_limit):
             return []
         expected = float(answer.estimates[0, sensor])
-        return self._raise_sudden(Finding(self._names[sensor], "range", start_s, reading, expected, min(error, 1.0)))
+        return self._raise_sudden(
+            Confirmation(self._names[sensor], "range", start_s, reading, expected, min(error, 1.0))
+        )
 
     def _load(self) -> None:
         self._stored = self._state.samples
@@ -111,7 +120,7 @@ class Confirmer:
         return self._steady_samples <= _MOST_STEADY_SAMPLES
 
     def _faulty(self, but: str | None = None) -> Mask:
-        return np.array([name in self._state.faults and name != but for name in self._names])
+        return np.array([name in self._faults.open and name != but for name in self._names])
 
     def _ignored(self, but: str | None = None) -> Mask:
         """Faulty and missing sensors are left out of the baseline too, so that like is compared with like."""
@@ -131,62 +140,65 @@ class Confirmer:
         sensor = int(self._rough_samples.argmax())
         if self._rough_samples[sensor] < self._noise_samples:
             return []
-        return self._raise_sudden(Finding(self._names[sensor], "noise", None, float(sample.values[sensor])))
+        return self._raise_sudden(Confirmation(self._names[sensor], "noise", None, float(sample.values[sensor])))
 
     def _check_errors(self, windows: Sequence[int]) -> list[Event]:
         ignored = self._ignored()
         if 2 * ignored.sum() > len(ignored):
             return []
-        found = self._diagnostician.diagnose(ignored, windows, learning=not self._state.faults)
+        found = self._diagnostician.diagnose(ignored, windows, learning=not self._faults.open)
         if not found:
             return []
-        finding = self._finding(found)
+        confirmed = self._confirmation(found)
         if found.against_fleet:  # It may have been wrong all along.
             self._samples.forget_baseline()
-        return self._raise(finding, RECENT_SAMPLES if found.against_fleet else found.samples)
+        return self._raise(confirmed, RECENT_SAMPLES if found.against_fleet else found.samples)
 
-    def _finding(self, found: Diagnosis) -> Finding:
+    def _confirmation(self, found: Diagnosis) -> Confirmation:
         rows = self._samples.recent.rows[-found.samples :]
         readings = rows[:, [found.sensor]]
-        reading = middle(readings[~np.isnan(readings)])
+        reading = interquartile_mean(readings[~np.isnan(readings)])
         expected = with_error(reading.reshape(1, 1), 0, -found.error, self._scale(found.sensor, found.kind)).item()
         start_s = None if math.isnan(rows[0, -1]) else round(float(rows[0, -1]), 3)
         group = tuple(self._names[sensor] for sensor in found.group)
-        return Finding(self._names[found.sensor], found.kind, start_s, float(reading), expected, found.error, group)
+        return Confirmation(
+            self._names[found.sensor], found.kind, start_s, float(reading), expected, found.error, group
+        )
 
-    def _raise_sudden(self, finding: Finding) -> list[Event]:
-        return [] if finding.sensor in self._state.faults else self._raise(finding, _SAMPLES_BEFORE_A_SUDDEN_FAULT)
+    def _raise_sudden(self, confirmed: Confirmation) -> list[Event]:
+        return [] if confirmed.sensor in self._faults.open else self._raise(confirmed, _SAMPLES_BEFORE_A_SUDDEN_FAULT)
 
-    def _raise(self, finding: Finding, tainted_samples: int) -> list[Event]:
-        healthy = 0 if self._state.faults else max(len(self._samples.recent) - tainted_samples, 0)
+    def _raise(self, confirmed: Confirmation, tainted_samples: int) -> list[Event]:
+        healthy = 0 if self._faults.open else max(len(self._samples.recent) - tainted_samples, 0)
         self._samples.end_stretch(healthy)
         self.store()
-        return [self._faults.confirm(finding._replace(unit=self._channels[self._names.index(finding.sensor)].unit))]
+        return self._faults.confirm(confirmed._replace(unit=self._channels[self._names.index(confirmed.sensor)].unit))
 
     def _check_signals(self, sample: Sample) -> list[Event]:
         """Clear a stuck sensor that moves again, and a noisy one that has calmed down."""
         events = []
         for sensor, name in enumerate(self._names):
-            if (fault := self._state.confirmed.get(name)) and fault.kind in ("stuck", "noise"):
+            if (kind := self._evidence(name).get("kind")) in ("stuck", "noise"):
                 roughness = sample.roughness()[sensor]
-                rough = fault.kind == "noise" and roughness > self._roughness_limits[sensor] / 2
+                rough = kind == "noise" and roughness > self._roughness_limits[sensor] / 2
                 if rough or math.isnan(sample.values[sensor]):
-                    del self._sound_samples[name]
+                    self._faults.alarms.still_holds(name)
                 elif roughness or self._relations.spec.sample_frames == 1:
-                    self._sound_samples[name] += 1
-                if self._sound_samples[name] >= self._noise_samples:
-                    events += self._clear(name)
+                    events += self._pass(name, HoldOff(close_after=self._noise_samples))
         return events
+
+    def _evidence(self, name: str) -> dict[str, Any]:
+        return self._faults.open[name].evidence if name in self._faults.open else {}
 
     def _check_repairs(self) -> list[Event]:
         """Clear a sensor whose error has halved, over a window long enough to tell."""
         for sensor, name in enumerate(self._names):
-            if (fault := self._state.confirmed.get(name)) and fault.error and self._has_halved(sensor, fault):
-                return self._clear(name)
+            if (evidence := self._evidence(name)).get("error") and self._has_halved(sensor, **evidence):
+                return self._pass(name, HoldOff())
         return []
 
-    def _has_halved(self, sensor: int, fault: Confirmed) -> bool:
-        windows, half = self._relations.spec.windows, abs(fault.error) / 2
+    def _has_halved(self, sensor: int, kind: Kind, error: float) -> bool:
+        windows, half = self._relations.spec.windows, abs(error) / 2
         window = next((window for window in windows[1:] if self._relations.limits(window)[sensor] < half), windows[-1])
         readings = self._samples.recent.values[-window:, sensor]
         if len(readings) < window or np.isnan(readings).mean() > _MOST_MISSING_SHARE:
@@ -200,20 +212,18 @@ class Confirmer:
         as_read = abs(self._diagnostician.departure(reference, window)[sensor])
         if not as_read < min(half, self._diagnostician.limits(reference, window)[sensor]):
             return False
-        if fault.kind == "range" or not reference.ignored.any():
+        if kind == "range" or not reference.ignored.any():
             return True
         # With another sensor missing every error looks smaller, so the old correction must also do harm by now.
-        corrected = with_error(
-            self._samples.recent.values[-window:], sensor, -fault.error, self._scale(sensor, fault.kind)
-        )
-        errors = middle(self._relations.answer(corrected, reference.ignored).errors) - reference.errors
+        corrected = with_error(self._samples.recent.values[-window:], sensor, -error, self._scale(sensor, kind))
+        errors = interquartile_mean(self._relations.answer(corrected, reference.ignored).errors) - reference.errors
         return bool(abs(errors[sensor]) > as_read)
 
     def _scale(self, sensor: int, kind: Kind) -> float | None:
         return self._relations.spec.tolerances[sensor].scale if kind == "offset" else None
 
-    def _clear(self, name: str) -> list[Event]:
-        del self._sound_samples[name]
-        self._samples.end_stretch(0)
-        self.store()
-        return [self._state.clear(name)]
+    def _pass(self, name: str, hold_off: HoldOff) -> list[Event]:
+        if events := self._faults.alarms.passed(name, hold_off):
+            self._samples.end_stretch(0)
+            self.store()
+        return events

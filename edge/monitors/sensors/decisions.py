@@ -1,15 +1,12 @@
-"""From a graph's row to a verdict, under each recipe."""
+"""The default recipe: from each sensor's residual to a verdict."""
 
 from collections.abc import Sequence
 from operator import add, mul
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import msgspec
 
 from edge.monitors.sensors.records import SensorsVerdict
-
-_FRAMES_THAT_END_A_VOTE = 10
-
 
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 Rate = Annotated[float, msgspec.Meta(gt=0, le=1)]
@@ -20,6 +17,8 @@ class ResidualRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="residua
 
     The residuals come centred, scaled and times their `rates`, so that their moving averages alarm past 1.
     """
+
+    rows_a_call: ClassVar[int | None] = None
 
     residual_limits: tuple[Positive, ...]
     """What each residual and square was divided by."""
@@ -34,14 +33,17 @@ class ResidualRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="residua
         count = len(self.residual_limits) // 2
         return [self.residual_rate] * count + [self.square_rate] * count
 
+    def sensors(self, channel_names: tuple[str, ...]) -> tuple[str, ...]:
+        """Raises ValueError if the recipe does not fit these channels."""
+        if len(self.residual_limits) != 2 * len(channel_names):
+            raise ValueError("a sensor model needs two residual limits for each channel")
+        return channel_names
 
-class PaperRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="paper", forbid_unknown_fields=True):
-    """The graph gives each partial model's alarm, then each variable's distance from that signature, then Q."""
+    def start_decision(self, sensors: Sequence[str], q_limit: float) -> "ResidualDecision":
+        return ResidualDecision(self, sensors, q_limit)
 
-    variables: tuple[str, ...]
-    """Each has one channel, or two that hold its bounds."""
-    intervals: str
-    basis_rows: int
+    def describe(self) -> str:
+        return "residual"
 
 
 class ResidualDecision:
@@ -72,27 +74,3 @@ class ResidualDecision:
         """A fault leaks into its neighbours' residuals. Theirs may be further past their limits, but are smaller."""
         squares = list(map(mul, self.averages[self._count :], self._square_limits))
         return self._sensors[squares.index(max(squares))]
-
-
-class SignatureDecision:
-    """The paper's: alarms on Q, and blames the variable whose signature is nearest over the whole episode."""
-
-    def __init__(self, recipe: PaperRecipe, q_limit: float) -> None:
-        self._variables = recipe.variables
-        self._q_limit = q_limit
-        self._distances = [0.0] * len(recipe.variables)
-        self._healthy_frames = 0
-
-    def judge(self, row: list[float], silenced: Sequence[int] = ()) -> SensorsVerdict:
-        q, count = row[-1], len(self._variables)
-        if q <= self._q_limit:
-            self._healthy_frames += 1
-            if self._healthy_frames == _FRAMES_THAT_END_A_VOTE:
-                self._distances = [0.0] * count
-            return SensorsVerdict(False, None, q, self._q_limit)
-        self._healthy_frames = 0
-        distances = self._distances = list(map(add, self._distances, row[count:-1]))
-        nearest = min(distances)
-        sensor = self._variables[distances.index(nearest)] if distances.count(nearest) == 1 else None
-        signature = "".join("1" if alarm else "0" for alarm in row[:count])
-        return SensorsVerdict(True, sensor, q, self._q_limit, "signature", signature)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from edge.monitors.sensors.relations import Answers, Mask, Relations, middle, with_error
+from edge.monitors.sensors.relations import Answers, Mask, Relations, interquartile_mean, with_error
 from edge.monitors.sensors.samples import BASELINE_SAMPLES, Samples
 from firmware_bridge.frames import Floats
 
@@ -84,7 +84,7 @@ class Diagnostician:
         """Each sensor's error over the last samples. NaN if most of them are unfamiliar."""
         answers = self._samples.recent.answers(reference.ignored)[-window:]
         errors = answers.errors[answers.explained]
-        return (middle(errors) if 2 * len(errors) > window else np.nan) - reference.errors
+        return (interquartile_mean(errors) if 2 * len(errors) > window else np.nan) - reference.errors
 
     def references(self, ignored: Mask, window: int, *, learning: bool) -> Iterator[Reference]:
         """The vehicle's own past before the window; then the fleet, until that past is whole and within its spread."""
@@ -110,7 +110,7 @@ class Diagnostician:
         outputs = baseline.answers(unknown).outputs, recent.answers(unknown).outputs[:unlearnt]
         answers = Answers(np.concatenate(outputs))
         answers = answers[answers.explained]
-        errors = middle(answers.errors) if len(answers) else np.zeros(len(ignored))
+        errors = interquartile_mean(answers.errors) if len(answers) else np.zeros(len(ignored))
         own = Reference(answers, errors, self._samples.learnt + unlearnt, unknown)
         self._settled = None if unlearnt else (baseline.rows, ignored, own)
         return own
@@ -127,14 +127,19 @@ class Diagnostician:
         """None while no sensor explains the samples, or while more of them may yet tell two suspects apart."""
         recent, windows = self._samples.recent, self._relations.spec.windows
         answers, worst = recent.answers(reference.ignored), int(excess.argmax())
-        count, is_gross = _showing(answers, answers.errors[:, worst] - reference.errors[worst], windows[0])
+        count, is_gross = _samples_since_change_point(
+            answers, answers.errors[:, worst] - reference.errors[worst], windows[0]
+        )
         answers = answers[len(answers) - count :]
         values, answers = recent.values[len(recent) - count :][answers.explained], answers[answers.explained]
         if not len(values):
             return None
         suspects = [sensor for sensor in np.argsort(-excess)[:_MOST_SUSPECTS].tolist() if not reference.ignored[sensor]]
         limits = self.limits(reference, min(count, window))
-        as_read, guesses = self._scores(answers, reference).mean(), middle(answers.errors) - reference.errors
+        as_read, guesses = (
+            self._scores(answers, reference).mean(),
+            interquartile_mean(answers.errors) - reference.errors,
+        )
         explanations = [
             max(found, key=lambda explanation: explanation.scores.mean())
             for sensor in suspects
@@ -162,7 +167,7 @@ class Diagnostician:
             for _ in range(_SIZING_ROUNDS):
                 error += float(np.clip(step, -_LARGEST_STEP, _LARGEST_STEP))
                 answers = self._relations.answer(with_error(values, sensor, -error, scale), reference.ignored)
-                left = middle(answers.errors) - reference.errors
+                left = interquartile_mean(answers.errors) - reference.errors
                 if abs(step := left[sensor]) < _CLOSE_ENOUGH * abs(error):
                     break
             familiar = (answers.likelihood >= 0) & (answers.outside == 0)
@@ -189,7 +194,7 @@ def _log_density(points: Floats, neighbours: Floats) -> Floats:
     return np.asarray(highest + np.log(np.exp(logs - highest[:, None]).mean(axis=1)))
 
 
-def _showing(answers: Answers, errors: Floats, least: int) -> tuple[int, bool]:
+def _samples_since_change_point(answers: Answers, errors: Floats, least: int) -> tuple[int, bool]:
     """How many of the last samples show a fault, or 0 if they are too few to count; and whether it is gross.
 
     An engine has modes, such as a cold start in frost, that look just like one wrong sensor for some minutes.
@@ -197,7 +202,8 @@ def _showing(answers: Answers, errors: Floats, least: int) -> tuple[int, bool]:
     """
     gross = answers.likelihood[::-1] < GROSS_LIKELIHOOD
     count = int(np.argmax(np.cumsum(errors[::-1]) ** 2 / np.arange(1, len(errors) + 1))) + 1
-    if (run := int(np.cumprod(gross).sum())) >= max(least, count / 3):  # Else they are the worst of a smaller fault.
+    # A shorter run of gross samples is only the worst part of a smaller fault that began earlier.
+    if (run := int(np.cumprod(gross).sum())) >= max(least, count / 3):
         return max(min(run, count), least), True
     if count >= max(least, _FEW_SAMPLES) and gross[:count].mean() > 0.5:
         return count, True
@@ -208,8 +214,8 @@ def _has_lasted(errors: Floats) -> bool:
     """Whether they show throughout a long stretch, and not only now and then."""
     if len(errors) < _LASTING_SAMPLES:
         return False
-    parts = np.array([middle(part) for part in np.array_split(errors, len(errors) // _SAMPLES_A_PART)])
-    return bool(np.mean(parts / middle(errors) > _SHOWING_SHARE) >= _LASTING_SHARE)
+    parts = np.array([interquartile_mean(part) for part in np.array_split(errors, len(errors) // _SAMPLES_A_PART)])
+    return bool(np.mean(parts / interquartile_mean(errors) > _SHOWING_SHARE) >= _LASTING_SHARE)
 
 
 def _leads(differences: Floats) -> bool:

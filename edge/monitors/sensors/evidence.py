@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from edge.monitors.sensors.confirmation import Confirmer
-from edge.monitors.sensors.episodes import Faults
+from edge.monitors.sensors.faults import Faults
 from edge.monitors.sensors.records import UNFAMILIAR, SensorsVerdict
 from edge.monitors.sensors.relations import Relations
 from edge.monitors.sensors.repair import Flaws, Profile
@@ -30,7 +30,7 @@ class Evidence:
     ) -> None:
         self._names = [channel.name for channel in channels]
         self._state, self._faults, self._stuck = state, faults, stuck
-        self._sampler = Sampler(relations.spec.sample_frames, profiles)
+        self._sampler = Sampler(relations.spec.sample_frames, faults.persistence_frames, profiles)
         self._confirmer = Confirmer(relations, channels, state, faults)
         self._samples_between_stores = max(_FRAMES_BETWEEN_STORES // relations.spec.sample_frames, 4)
         self._samples_taken = 0
@@ -39,11 +39,9 @@ class Evidence:
         self._unfamiliar = self._explained = False
         self._overdue: Sequence[int] = ()
         self._out_of_range: int | None = None
-        self._wild_sampler = Sampler(faults.persistence_frames, profiles)
-        self._wild_sample: Sample | None = None
+        self._frames_out_of_range, self._is_range_due = 0, False
         for sensor, name in enumerate(self._names):
             stuck.last[sensor], stuck.still_frames[sensor] = state.still.get(name, (math.inf, 0.0))
-        state.store_on_interrupt(self.store)
 
     def store(self) -> None:
         self._confirmer.store()
@@ -54,16 +52,16 @@ class Evidence:
     def note(self, frame: list[float], flaws: Flaws, verdict: SensorsVerdict, time_s: float | None) -> bool:
         """Take in a frame, and complete its verdict. Returns whether there is now something to `weigh`."""
         verdict.baseline_percent = self._baseline_percent
-        if self._state.faults:
+        if self._faults.open:
             verdict.confirmed = self._confirmed()
         if verdict.q is None:
             return False
         self._overdue = self._stuck.overdue() if verdict.rule == "stuck" else ()
         if flaws.out_of_range != self._out_of_range:
-            self._out_of_range, self._wild_sample = flaws.out_of_range, None
-            self._wild_sampler.restart()
+            self._out_of_range, self._frames_out_of_range, self._is_range_due = flaws.out_of_range, 0, False
         if self._out_of_range is not None:
-            self._wild_sample = self._wild_sampler.add(frame, time_s, flaws, ())
+            self._frames_out_of_range += 1
+            self._is_range_due = not self._frames_out_of_range % self._faults.persistence_frames
         suspicious = verdict.fault or verdict.q > verdict.q_limit
         sample = self._sample = self._sampler.add(frame, time_s, flaws, self._overdue if suspicious else None)
         if sample:
@@ -73,7 +71,7 @@ class Evidence:
             self._explained = sample.suspicious and not odd
         if self._unfamiliar and suspicious:
             verdict.fault, verdict.sensor, verdict.rule, verdict.reason = None, None, None, UNFAMILIAR
-        return bool(sample or self._overdue or self._wild_sample)
+        return bool(sample or self._overdue or self._is_range_due)
 
     def weigh(self, verdict: SensorsVerdict) -> list[Event]:
         faults, confirmer, sample, events = self._faults, self._confirmer, self._sample, []
@@ -81,8 +79,9 @@ class Evidence:
         if alarming := bool(verdict.fault) and faults.has_lasted:
             for sensor in filter(self._stuck.is_certain, self._overdue):
                 events += confirmer.raise_stuck(sensor, self._stuck.last[sensor], faults.start_s)
-            if self._wild_sample and self._out_of_range is not None:
-                events += confirmer.raise_out_of_range(self._out_of_range, self._wild_sample, faults.start_s)
+            if self._is_range_due and self._out_of_range is not None:
+                values = self._sampler.mean_of_last(faults.persistence_frames)
+                events += confirmer.raise_out_of_range(self._out_of_range, values, faults.start_s)
         if sample:
             events += confirmer.take(sample, alarming=alarming)
             self._samples_taken += 1
@@ -93,4 +92,4 @@ class Evidence:
         return events
 
     def _confirmed(self) -> tuple[str, ...]:
-        return tuple(name for name in self._state.faults if name)
+        return tuple(name for name in self._faults.open if name)

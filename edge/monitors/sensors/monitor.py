@@ -1,21 +1,25 @@
 """A sensor-fault model, and its monitor: one graph call a block, then the rules that remember earlier frames."""
 
+from collections.abc import Iterator
 from itertools import repeat
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from edge.monitors.sensors.decisions import PaperRecipe, Positive, ResidualDecision, ResidualRecipe, SignatureDecision
-from edge.monitors.sensors.episodes import Absences, Faults
+from edge.monitors.sensors.decisions import Positive, ResidualDecision, ResidualRecipe
 from edge.monitors.sensors.evidence import Evidence
+from edge.monitors.sensors.faults import Faults
 from edge.monitors.sensors.pace import Pace, Settling
-from edge.monitors.sensors.records import SETTLING, SensorsVerdict
+from edge.monitors.sensors.paper import PaperRecipe, SignatureDecision
+from edge.monitors.sensors.records import SETTLING, SensorLost, SensorsVerdict
 from edge.monitors.sensors.relations import RELATIONS_GRAPH, Relations, RelationsSpec
 from edge.monitors.sensors.repair import FLAWLESS, Flaws, Profile, Repairer
 from edge.monitors.sensors.state import SensorsState
 from edge.monitors.sensors.stuck import StuckWatch
+from edge.scoring.alarms import HoldOff
 from edge.scoring.monitor import Context, ModelSpec, Monitor, Name, Readings, RowEvents
+from edge.scoring.records import Event
 from firmware_bridge.frames import Floats
 
 GRAPH_NAME = "sensors"
@@ -45,13 +49,10 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
         count = len(self.channels)
         if count < 2 or {len(self.profiles), len(self.precision), *map(len, self.precision)} != {count}:
             raise ValueError("a sensor model needs two or more channels, and a profile and precision row for each")
-        if isinstance(self.recipe, ResidualRecipe) and len(self.recipe.residual_limits) != 2 * count:
-            raise ValueError("a sensor model needs two residual limits for each channel")
         if any(warm_up.channel not in range(count) for warm_up in self.settling.channels):
             raise ValueError("a sensor model's settling names a channel that it lacks")
-        if count not in (len(self.sensors), 2 * len(self.sensors)):
-            raise ValueError("each variable of a sensor model needs one channel or two")
-        if self.relations and {len(self.relations.tolerances), len(self.sensors)} != {count}:
+        sensors = self.sensors
+        if self.relations and {len(self.relations.tolerances), len(sensors)} != {count}:
             raise ValueError("a sensor model needs a tolerance for each channel")
         precision = np.array(self.precision)
         try:
@@ -62,27 +63,17 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
     @property
     def sensors(self) -> tuple[str, ...]:
         """The names that a verdict can blame."""
-        if isinstance(self.recipe, PaperRecipe):
-            return self.recipe.variables
-        return tuple(channel.name for channel in self.channels)
+        return self.recipe.sensors(tuple(channel.name for channel in self.channels))
 
     def start(self, context: Context) -> Monitor:
         return SensorsMonitor(self, context)
 
     def start_decision(self) -> ResidualDecision | SignatureDecision:
-        if isinstance(self.recipe, PaperRecipe):
-            return SignatureDecision(self.recipe, self.q_limit)
-        return ResidualDecision(self.recipe, self.sensors, self.q_limit)
+        return self.recipe.start_decision(self.sensors, self.q_limit)
 
     def describe(self) -> dict[str, str]:
-        recipe = "residual"
-        if isinstance(self.recipe, PaperRecipe):
-            recipe = (
-                f"paper: {len(self.sensors)} partial models on {self.recipe.basis_rows} basis rows, "
-                f"{self.recipe.intervals}"
-            )
         return {
-            "recipe": recipe,
+            "recipe": self.recipe.describe(),
             "q_limit": f"{self.q_limit:.4g}",
             "period": f"{self.period_s:.4g} s" if self.period_s else "none: its logs had no times",
             "settling": f"{self.settling.seconds:.0f} s after power-on" if self.settling.seconds else "none",
@@ -94,10 +85,6 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
             return f"after {self.persistence_frames} frames"
         shortest, longest = (self.relations.windows[at] * self.relations.sample_frames for at in (0, -1))
         return f"pending after {self.persistence_frames} frames, confirmed over {shortest} to {longest}"
-
-
-PAPER_ROWS_PER_CALL = 8
-"""The paper's graph holds a kernel row for every partial model, so a whole block would take many MiB."""
 
 
 class _Windows(msgspec.Struct):
@@ -120,12 +107,9 @@ class SensorsMonitor(Monitor):
         self.channels, self.state = spec.channels, SensorsState.of(context)
         self._spec, self.period_s = spec, spec.period_s
         self._graph = spec.graph(context, GRAPH_NAME)
-        self._in_pieces = isinstance(spec.recipe, PaperRecipe)
         self._sensor_of = [sensor for sensor in spec.sensors for _ in range(len(spec.channels) // len(spec.sensors))]
         self._repairer = Repairer(spec.profiles, spec.precision)
-        for sensor in self.state.lost.keys() - set(spec.sensors):
-            del self.state.lost[sensor]
-        self._absences = Absences(self.state, spec.lost_after_frames, context.new_id)
+        self._lost, self._lost_hold_off = context.alarms["lost"], HoldOff(open_after=spec.lost_after_frames)
         earlier = context.windows if isinstance(context.windows, _Windows) else None
         self.windows = earlier if earlier and earlier.spec == spec else self._new_windows(context, earlier)
 
@@ -134,23 +118,24 @@ class SensorsMonitor(Monitor):
         pace, stuck = Pace(spec.period_s, spec.settling), StuckWatch(spec.profiles)
         if earlier:
             pace.carry_on_from(earlier.pace)
-        if earlier and earlier.evidence:
-            earlier.evidence.store()
         confirmable = spec.sensors if spec.relations else ()
-        faults = Faults(confirmable, spec.q_limit, self.state, spec.persistence_frames, context.new_id)
+        faults = Faults(confirmable, spec.q_limit, context.alarms["fault"], spec.persistence_frames)
         if spec.relations:
             relations = Relations(spec.relations, spec.graph(context, RELATIONS_GRAPH), spec.profiles)
             evidence = Evidence(relations, spec.channels, spec.profiles, self.state, faults, stuck)
         return _Windows(spec, pace, spec.start_decision(), stuck, faults, evidence)
+
+    def update_state(self) -> None:
+        if self.windows.evidence:
+            self.windows.evidence.store()
 
     def restart_windows(self) -> None:
         windows = self.windows
         windows.pace.interrupt()
         windows.faults.interrupt()
         windows.decision, windows.last_verdict = self._spec.start_decision(), None
-        if windows.evidence:
-            windows.evidence.store()
-        else:
+        self.update_state()
+        if not windows.evidence:
             windows.stuck = StuckWatch(self._spec.profiles)
 
     def score(self, readings: Readings) -> tuple[list[SensorsVerdict], RowEvents]:
@@ -158,7 +143,7 @@ class SensorsMonitor(Monitor):
         frames = values.tolist()
         all_flaws = self._repairer.repair(values, frames)
         clock_s = readings.clock_s if readings.paced else repeat(None)
-        windows, absences = self.windows, self._absences
+        windows, lost = self.windows, self._lost
         pace, faults, evidence = windows.pace, windows.faults, windows.evidence
         verdicts: list[SensorsVerdict] = []
         events: RowEvents = []
@@ -180,16 +165,23 @@ class SensorsMonitor(Monitor):
                 events += zip(repeat(row), faults.observe(verdict, time_s, windows.judged_frames))
             if evidence and weighs:
                 events += zip(repeat(row), evidence.weigh(verdict))
-            if verdict.missing or absences.frames_missing:
-                events += zip(repeat(row), absences.observe(verdict.missing))
+            if verdict.missing or lost.open or lost.streaks:
+                events += zip(repeat(row), self._report_missing(verdict.missing))
             windows.last_verdict, windows.last_flaws = verdict, flaws
             verdicts.append(verdict)
         return verdicts, events
 
+    def _report_missing(self, missing: tuple[str, ...]) -> Iterator[Event]:
+        lost = self._lost
+        for name in [name for name in lost.open | lost.streaks if name not in missing]:
+            is_dropped = name in lost.open and name not in self._sensor_of  # A new model no longer reads it.
+            yield from [lost.close(name, "gone")] if is_dropped else lost.passed(name)
+        for name in missing:
+            yield from lost.found(name, SensorLost(sensor=name), self._lost_hold_off)
+
     def _outputs(self, values: Floats) -> list[list[float]]:
-        if self._in_pieces and len(values) > PAPER_ROWS_PER_CALL:
-            pieces = np.split(values, range(PAPER_ROWS_PER_CALL, len(values), PAPER_ROWS_PER_CALL))
-            return [output for piece in pieces for output in self._outputs(piece)]
+        if (rows := self._spec.recipe.rows_a_call) and len(values) > rows:
+            return [output for at in range(0, len(values), rows) for output in self._outputs(values[at : at + rows])]
         outputs: list[list[float]] = self._graph.run(values).tolist()
         return outputs
 

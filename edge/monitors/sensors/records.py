@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from edge.scoring.monitor import FaultCleared, FaultRaised
+from edge.scoring.alarms import Finding
 from edge.scoring.records import Event, Verdict
 
 Rule = Literal["range", "stuck", "residual", "signature"]
@@ -18,6 +18,7 @@ _FINDINGS: dict[Rule | None, str] = {
     "residual": "disagrees with the other sensors",
     "signature": "disagrees with the other sensors",
 }
+_CHECK_IT = "Have the workshop check the sensor and its wiring"
 
 
 class SensorsVerdict(Verdict):
@@ -63,7 +64,10 @@ class FaultPending(Event, kw_only=True):
         return f"sensor fault pending, not confirmed: {self.sensor} {_FINDINGS[self.rule]}"
 
 
-class SensorFaultRaised(FaultRaised, kw_only=True):
+class SensorFaultRaised(Finding, kw_only=True):
+    subject_fields = ("sensor",)
+
+    advice: str = _CHECK_IT
     sensor: str | None
     rule: Rule | None
     start: float | None
@@ -81,32 +85,23 @@ class SensorFaultRaised(FaultRaised, kw_only=True):
     group: tuple[str, ...] = ()
     """With `sensor`, all that may be at fault, if the evidence cannot tell them apart."""
 
-    def describe(self) -> str:
-        others = "".join(f", or else {name} is wrong" for name in self.group[1:])
-        return f"sensor fault: {self.sensor or 'an unidentified sensor'} {self.finding or _FINDINGS[self.rule]}{others}"
-
-
-class SensorFaultCleared(FaultCleared, kw_only=True):
-    sensor: str | None
+    def __post_init__(self) -> None:
+        self.title = f"{self.sensor or 'an unidentified sensor'} {self.finding or _FINDINGS[self.rule]}"
 
     def describe(self) -> str:
-        return f"sensor fault cleared: {self.sensor or 'an unidentified sensor'}"
+        return f"sensor fault: {self.title}" + "".join(f", or else {name} is wrong" for name in self.group[1:])
 
 
-class SensorLost(Event, kw_only=True):
-    """It shares its id with the `sensor_back` that ends it."""
+class SensorLost(Finding, kw_only=True):
+    closing_event = "sensor_back"
+    subject_fields = ("sensor",)
 
-    is_alarm = True
     event: str = "sensor_lost"
+    advice: str = _CHECK_IT
     sensor: str
 
-    def describe(self) -> str:
-        return f"sensor lost: {self.sensor} sends no value"
-
-
-class SensorBack(Event, kw_only=True):
-    event: str = "sensor_back"
-    sensor: str
+    def __post_init__(self) -> None:
+        self.title = f"{self.sensor} sends no value"
 
     def describe(self) -> str:
-        return f"sensor back: {self.sensor}"
+        return f"sensor lost: {self.title}"

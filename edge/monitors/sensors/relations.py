@@ -146,7 +146,7 @@ class Relations:
         )
 
 
-def middle(values: Floats) -> Floats:
+def interquartile_mean(values: Floats) -> Floats:
     """The mean of the middle half of each column, which neither outliers nor a coarse resolution upset."""
     quarter = (len(values) + 1) // 4
     return np.asarray(

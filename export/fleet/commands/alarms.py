@@ -31,6 +31,7 @@ _BOOLEAN_CELLS = {False: "false", True: "true", None: ""}
 _ALARMS_A_WRITE = 1000
 _LABEL = click.Choice(_LABELS, case_sensitive=False)
 _FIELDS = ("vehicle", "id", "time", "ended", "open", "label", "event", "monitor", "source", "bundle", "summary")
+_WORD_FIELDS = ("severity", "title", "advice")
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
@@ -94,10 +95,10 @@ def alarms(repo: Path, as_json: bool, as_csv: bool, reports: Path | None, **filt
 
 
 def _write_json(database: Reports, wanted: AlarmFilter) -> None:
-    with_clips, values_of = database.ids_with_clips(wanted), attrgetter(*_FIELDS)
+    with_clips, values_of = database.ids_with_clips(wanted), attrgetter(*_FIELDS, *_WORD_FIELDS)
 
     def encoded(alarm: Alarm) -> bytes:
-        fields = dict(zip(_FIELDS, values_of(alarm), strict=True))
+        fields = dict(zip((*_FIELDS, *_WORD_FIELDS), values_of(alarm), strict=True))
         fields["clip"] = (alarm.vehicle, alarm.id) in with_clips
         fields["record"] = msgspec.Raw(database.record_of(alarm) or b"null")
         return msgspec.json.encode(fields)
@@ -112,7 +113,7 @@ def _write_json(database: Reports, wanted: AlarmFilter) -> None:
 
 def _write_csv(database: Reports, wanted: AlarmFilter) -> None:
     with_clips = database.ids_with_clips(wanted)
-    _write_rows([(*_FIELDS, "clip")])
+    _write_rows([(*_FIELDS, "clip", *_WORD_FIELDS)])
     for batch in _batches(database.alarms(wanted)):
         _write_rows(_cells(alarm, (alarm.vehicle, alarm.id) in with_clips) for alarm in batch)
 
@@ -130,7 +131,7 @@ def _write_rows(rows: Iterable[Iterable[object]]) -> None:
 
 
 def _cells(alarm: Alarm, has_clip: bool) -> tuple[object, ...]:
-    """Those of `_FIELDS`, and then `clip`."""
+    """Those of `_FIELDS`, then `clip`, and then those of `_WORD_FIELDS`."""
     return (
         _repeated_text_cell(alarm.vehicle),
         _text_cell(alarm.id),
@@ -141,6 +142,7 @@ def _cells(alarm: Alarm, has_clip: bool) -> tuple[object, ...]:
         *map(_repeated_text_cell, (alarm.event, alarm.monitor, alarm.source, alarm.bundle)),
         _text_cell(alarm.summary),
         _BOOLEAN_CELLS[has_clip],
+        *map(_repeated_text_cell, (alarm.severity, alarm.title, alarm.advice)),
     )
 
 

@@ -1,8 +1,14 @@
-"""An episode is opened once and closed under the same id, whatever happens to the daemon in between."""
+"""An alarm is opened once and closed under the same id, whatever happens to the daemon in between."""
+
+import json
+import time
 
 import pytest
 
 from edge.recordings.journals import read_events, read_journal
+from export.fleet.database import default_reports_path, open_reports
+from export.fleet.intake import Intake
+from export.fleet.reports import Message
 from firmware_bridge.emulator.simulation import APS_FAULT_S, PERIOD_S
 from tests.edge.daemon.rig import keep_sending
 from tests.support import PROJECT, refusal, roadwatch
@@ -26,8 +32,20 @@ def test_a_new_transport_and_a_new_monitor_need_no_change_to_generic_code(rig):
     assert len({event_id for _, event_id in episodes(rig.state, "cab")}) == 1
 
 
+def test_a_new_monitors_hold_off_outlasts_a_restart_and_its_alarm_is_shown_at_the_office(rig):
+    assert [run_toys(rig, "0101"), run_toys(rig, "1")] == [[], ["door_opened"]]
+    (opened,) = read_events(rig.state)
+    payload = json.dumps(opened | {"format_version": 1, "message_id": "run-1"}).encode()
+    roadwatch("fleet", "init", rig.folder / "repo", "--keys", rig.folder / "keys")
+    with open_reports(default_reports_path(rig.folder / "repo")) as reports:
+        Intake(reports).store([Message("van", "events", payload, False, time.time())])
+    (alarm,) = json.loads(roadwatch("fleet", "alarms", rig.folder / "repo", "--open", "--json").stdout)
+    assert (alarm["severity"], alarm["advice"]) == ("urgent", "Shut it before you drive")
+    assert "van: The cab's door is open" in roadwatch("fleet", "status", rig.folder / "repo").stdout
+
+
 def test_relearn_reaches_the_monitor_once(rig):
-    run_toys(rig, "01")
+    run_toys(rig, "011")
     assert "It had: cab" in refusal("relearn", "--state", rig.state, "--monitor", "../cab")
     roadwatch("relearn", "--state", rig.state, "--monitor", "cab")
     assert [run_toys(rig, "11"), run_toys(rig, "11")] == [["door_shut", "relearning", "door_opened"], []]

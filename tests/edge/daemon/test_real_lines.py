@@ -36,7 +36,7 @@ def test_bytes_that_give_no_verdict_raise_source_blind_until_they_do(rig, header
     assert reason in blind["reason"]
     assert f",{value}\\n" in blind["sample"]
     source = daemon.until_status(lambda status: status.sources["analyser"].state == "blind").sources["analyser"]
-    assert [alarm.id for alarm in source.alarms] == [blind["id"]]
+    assert [alarm.id for alarm in source.alarms if alarm.event != "source_problem"] == [blind["id"]]
     assert reason in roadwatch("status", "--state", rig.state).stdout
     assert reason in daemon.log
     device.send_clean_air()

@@ -10,7 +10,7 @@ from tests.edge.daemon.test_mixed_troubles import Wire
 
 def times_of_blindness(cells):
     pipeline, settings = Pipeline(NO_BUNDLE), SourceSettings(port=Address("wire://"), format="csv", stale_after_s=200)
-    source, found = Source("van", settings, pipeline.state_of("van"), "run", 0.0), []
+    source, found = Source("van", settings, pipeline.states_of("van"), 0.0), []
     source.port = Wire()
     pieces = [(0, "time,CH4 (ppm)\n")]
     for minute, cell in enumerate(cells, start=1):

@@ -4,8 +4,9 @@ import os
 from urllib.parse import urlsplit
 
 from edge.monitors import kinds
-from edge.scoring.monitor import Bundle, LoadedModel, ModelSpec, Monitor, MonitorState
-from edge.scoring.records import Event, Verdict
+from edge.scoring.alarms import Finding, HoldOff
+from edge.scoring.monitor import Bundle, LoadedModel, ModelSpec, Monitor
+from edge.scoring.records import Verdict
 from firmware_bridge.formats.registry import FORMATS, Format
 from firmware_bridge.formats.text.decoder import TextDecoder
 from firmware_bridge.frames import Channel
@@ -48,29 +49,28 @@ class DoorVerdict(Verdict):
         return self.open
 
 
-class DoorState(MonitorState, tag="door"):
-    opened_id: str | None = None
+class DoorOpen(Finding, kw_only=True):
+    closing_event = "door_shut"
 
-    def relearn(self):
-        event_id, self.opened_id = self.opened_id, None
-        return [Event(event="door_shut", id=event_id)] if event_id else []
+    event: str = "door_opened"
+    severity: str = "urgent"
+    title: str = "The cab's door is open"
+    advice: str = "Shut it before you drive"
 
 
 class DoorMonitor(Monitor):
+    """A door that is open for one reading alone is a switch that bounces."""
+
     def __init__(self, spec, context):
-        self.channels, self.state, self._new_id = spec.channels, DoorState.of(context), context.new_id
+        self.channels, self._alarms = spec.channels, context.alarms["door"]
 
     def score(self, readings):
         verdicts, events = [DoorVerdict(bool(value)) for value in readings.values[:, 0]], []
         for row, verdict in enumerate(verdicts):
-            if verdict.open != bool(self.state.opened_id):
-                event_id = self.state.opened_id or self._new_id()
-                self.state.opened_id = event_id if verdict.open else None
-                events.append((row, Event(event="door_opened" if verdict.open else "door_shut", id=event_id)))
+            hold_off = HoldOff(open_after=2, spans_breaks=True)
+            said = self._alarms.found("", DoorOpen(), hold_off) if verdict.open else self._alarms.passed("")
+            events += [(row, event) for event in said]
         return verdicts, events
-
-    def restart_windows(self):
-        pass
 
 
 class DoorSpec(ModelSpec, frozen=True, tag="door"):

@@ -12,7 +12,6 @@ from edge.journal.database import JOURNAL_FORMAT_VERSION
 from edge.journal.store import Store
 from edge.monitors.kinds import NO_BUNDLE
 from edge.scoring.pipeline import Pipeline
-from edge.scoring.states import SourceStates
 from tests.support import PROJECT
 
 KILLED_AT_A_STATEMENT = """
@@ -69,13 +68,12 @@ def test_open_episodes_carry_over_and_nothing_else_changes(old_journal, tmp_path
 
     pipeline = Pipeline(NO_BUNDLE)
     (plume,) = pipeline.restore(saved)
-    shown = {alarm.id: alarm.text for alarm in pipeline.state_of("truck").alarms.values()}
+    shown = {alarm.id: alarm.text for alarm in pipeline.states_of("truck").listed_alarms(["brakes", "engine"])}
     assert shown == {"a-1": "fault raised", "s-2": "fault raised: MAF", "s-3": "sensor lost: load"}
     assert (plume.event, plume.source, plume.level, plume.end) == ("plume", "analyser", "medium", plume.time)
-    truck = SourceStates()
-    assert all(truck.restore(monitor, saved["truck", monitor]) for monitor in ("brakes", "engine"))
-    brakes, engine = truck.by_monitor["brakes"], truck.by_monitor["engine"]
-    assert (brakes.fault_id, engine.faults, engine.lost) == ("a-1", {"MAF": "s-2"}, {"load": "s-3"})
+    brakes, engine = (pipeline.states_of("truck").by_monitor[name].alarms for name in ("brakes", "engine"))
+    ids = [{key: alarm.listed.id for key, alarm in rule.open.items()} for rule in (*brakes.values(), *engine.values())]
+    assert ids == [{"": "a-1"}, {"MAF": "s-2"}, {"load": "s-3"}]
 
 
 def test_a_kill_at_any_step_loses_nothing(old_journal, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edge.monitors.aps import CLEAR_AFTER_FRAMES, FLAG_GRAPH
+from edge.monitors.aps import FLAG_GRAPH, HOLD_OFF
 from edge.scoring.monitor import Bundle, LoadedModel
 from edge.scoring.pipeline import Pipeline
 from edge.scoring.runtime import GraphError
@@ -88,7 +88,7 @@ def test_a_flickering_flag_is_one_fault_with_one_id_and_its_readings():
     rows = [HEALTHY, [700, nan, *HEALTHY[2:]], HEALTHY, LEAKING] + [HEALTHY] * 20
     raised, cleared = pipeline().score("truck", block(rows)).events
     assert (raised.event, raised.seq, raised.monitor) == ("fault_raised", 1, "aps")
-    assert (cleared.event, cleared.seq, cleared.id) == ("fault_cleared", 3 + CLEAR_AFTER_FRAMES, raised.id)
+    assert (cleared.event, cleared.seq, cleared.id) == ("fault_cleared", 3 + HOLD_OFF.close_after, raised.id)
     assert (raised.counters[0], raised.readings[0]) == ("duty", 700)
     assert "duty = 700" in raised.describe()
 
@@ -103,7 +103,7 @@ def test_unknown_rows_never_clear_a_fault():
 
 def test_a_fault_stays_open_through_silence_and_an_update():
     scoring = pipeline()
-    frames = block([LEAKING] * 2 + [HEALTHY] * CLEAR_AFTER_FRAMES)
+    frames = block([LEAKING] * 2 + [HEALTHY] * HOLD_OFF.close_after)
     (raised,) = scoring.score("truck", frames[:1]).events
     assert scoring.interrupt("truck") == scoring.swap(pipeline().bundle) == []
     (cleared,) = scoring.score("truck", frames[1:]).events

@@ -1,4 +1,4 @@
-from edge.monitors.codes import MAX_OPEN
+from edge.scoring.alarms import MAX_OPEN
 from tests.edge.monitors.buses import Gateway
 from tests.firmware_bridge.formats.vehicle.buses import IDLING, broadcast, dm1, lines
 

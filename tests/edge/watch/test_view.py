@@ -5,11 +5,12 @@ from edge.watch.folder import PlumeEvent, Status
 from edge.watch.view import ViewMaker
 
 
-def status(now_s, age_s=0.0, state="live", alarms=(), others=None, **verdict):
+def status(now_s, age_s=0.0, state="live", alarms=(), others=None, period_s=1.0, **verdict):
     verdict = {"level": "low", "ch4_ppm": 1.95} | verdict
     alarm = None if verdict["level"] == "unknown" else verdict["level"] != "low"
     monitors = {"methane": {"alarm": alarm, "verdict": verdict}} | (others or {})
     source = {"state": state, "problem": None, "rate_hz": 1, "age_s": age_s, "monitors": monitors, "alarms": alarms}
+    source["period_s"] = period_s
     return msgspec.convert(
         {"daemon": "running", "run": "", "monotonic_s": now_s, "sources": {"analyser": source}}, Status
     )
@@ -44,7 +45,8 @@ def test_it_is_green_only_when_all_is_known_to_be_well(seen, tone, word):
 def test_a_slow_analyser_is_late_by_its_own_period():
     views = ViewMaker()
     tones = [
-        views.view(status(now_s, age_s=now_s % 20 if now_s < 60 else now_s - 60), now_s).tone for now_s in range(99)
+        views.view(status(now_s, age_s=now_s % 20 if now_s < 60 else now_s - 60, period_s=20), now_s).tone
+        for now_s in range(99)
     ]
     assert tones[20:] == ["ok"] * 71 + ["unknown"] * 8
 

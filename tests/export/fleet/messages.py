@@ -9,7 +9,7 @@ import numpy as np
 from edge.daemon.status import SourceStatus, Status
 from edge.journal.entries import with_fields
 from edge.recordings.clips import Clip
-from edge.scoring.states import OpenAlarm
+from edge.scoring.alarms import ListedAlarm
 from edge.update.status import UpdateStatus
 from export.fleet.database import default_reports_path, open_reports
 from export.fleet.intake import Intake
@@ -18,6 +18,7 @@ from firmware_bridge.frames import Channel
 
 NOON = 1_741_608_000.0
 FAULT = {"monitor": "sensors", "sensor": "oil_pressure", "rule": "stuck", "start": NOON, "q": 1.0, "q_limit": 0.1}
+WORDS = {"phase": "open", "severity": "service", "title": "A sensor is stuck", "advice": "Mend it", "detail": "oil"}
 PLUME = {
     "monitor": "methane",
     "start": NOON,
@@ -33,7 +34,7 @@ PLUME = {
 
 
 def source(*open_ids, state="live", problem=None, frames=1):
-    alarms = [OpenAlarm(each, "fault_raised", "sensors", NOON, f"listed {each}") for each in open_ids]
+    alarms = [ListedAlarm(each, "fault_raised", "sensors", NOON, f"listed {each}") for each in open_ids]
     counts = {"frames": frames, "corrupt": 0, "lost": 0, "repeated": 0, "restarts": 0}
     about = {"port": "/dev/ttyUSB0", "format": "csv", "rate_hz": 1.0, "age_s": 0.3, "monitors": {}}
     return {"engine": SourceStatus(state=state, problem=problem, alarms=alarms, **counts, **about)}
@@ -57,7 +58,7 @@ def event(vehicle, name, message_id, episode=None, **fields):
 
 def fault(vehicle, number=1, **fields):
     """Its id is `run-sensors-NUMBER`."""
-    return event(vehicle, "fault_raised", f"run-{2 * number}", f"run-sensors-{number}", **FAULT | fields)
+    return event(vehicle, "fault_raised", f"run-{2 * number}", f"run-sensors-{number}", **FAULT | WORDS | fields)
 
 
 def cleared(vehicle, number=1, **fields):

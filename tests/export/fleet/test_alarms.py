@@ -52,7 +52,7 @@ def test_an_episode_is_one_alarm_whatever_the_order_and_however_often_its_events
     assert {(a["event"], a["open"], a["time"], a["ended"], a["record"]["event"]) for a in found} == {
         ("plume_started", False, NOON, NOON + 14, "plume")
     }
-    assert all("30.00 ppm" in alarm["summary"] for alarm in found)
+    assert all("max_ch4_ppm 30.0" in alarm["summary"] for alarm in found)
 
 
 def test_a_fault_is_cleared_by_a_later_run_even_if_the_clock_has_gone_back(operator):
@@ -74,7 +74,7 @@ def test_a_heartbeat_makes_up_for_events_that_were_lost(operator):
     collect(operator, fault("a", 1), fault("a", 2), heartbeat("a", sources=source("run-sensors-2", "run-sensors-3")))
     assert list(states(operator).values()) == [False, True, True]
     collect(operator, fault("a", 3))
-    assert [alarm["summary"] for alarm in alarms(operator, "--open")] == ["sensor fault: oil_pressure is stuck"] * 2
+    assert [alarm["summary"] for alarm in alarms(operator, "--open")] == ["A sensor is stuck – oil"] * 2
 
 
 def test_a_heartbeat_that_the_broker_kept_does_not_undo_later_events(operator):
@@ -100,7 +100,7 @@ def test_status_leads_with_vehicles_in_alarm_blind_or_silent(operator):
     collect(operator, heartbeat("gone", age_s=300_000, retained=True))
     assert operator.command("status").splitlines()[:6] == [
         "In alarm: 1",
-        "  sick: sensor fault: oil_pressure is stuck",
+        "  sick: A sensor is stuck – oil",
         "Blind: 1",
         "  blind: engine: blind: CH4 reads like CO2",
         "Silent: 1",
@@ -149,7 +149,7 @@ def test_a_slip_is_an_error_and_never_an_empty_list(operator):
 
 
 def test_a_vehicles_text_stays_text_in_csv_and_on_a_terminal(operator):
-    collect(operator, event("=van", "source_problem", "run-1", HOSTILE, problem=HOSTILE, source="+1", bundle="@v"))
+    collect(operator, event("=van", "source_problem", "run-1", HOSTILE, detail=HOSTILE, source="+1", bundle="@v"))
     (row,) = csv.DictReader(io.StringIO(operator.command("alarms", "--csv")))
     assert [row[name][:2] for name in ("vehicle", "id", "summary", "source", "bundle")] == [
         "'=",

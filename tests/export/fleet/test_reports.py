@@ -117,7 +117,7 @@ def test_history_holds_each_update_event_once_and_shows_the_latest(operator):
 
 
 @pytest.mark.parametrize(
-    ("pragma", "cause"), [("user_version = 3", "format version 3"), ("application_id = 1", "not one")]
+    ("pragma", "cause"), [("user_version = 99", "format version 99"), ("application_id = 1", "not one")]
 )
 def test_a_newer_or_foreign_database_is_refused(operator, pragma, cause):
     collect(operator)

@@ -8,6 +8,7 @@ import pytest
 from edge.recordings.recording import LogOptions
 from edge.scoring.monitor import Bundle
 from edge.scoring.pipeline import Pipeline
+from edge.scoring.records import AlarmEvent
 from export.models.folder import read_model_folder
 from firmware_bridge.emulator import simulation
 from tests.training.sensors.plant import CAR, HOUR, car, fleet_model, paper_model, table_of, trained
@@ -109,7 +110,7 @@ def test_a_state_that_no_one_sensor_explains_is_unknown():
     unknown = [verdict for verdict in verdicts[HOUR:] if verdict.fault is None]
     assert len(unknown) > 0.9 * HOUR
     assert all(verdict.reason.startswith("unfamiliar") and verdict.is_waiting and verdict.q for verdict in unknown)
-    assert not any(event.is_alarm for event in events)
+    assert not any(isinstance(event, AlarmEvent) for event in events)
 
 
 @pytest.mark.parametrize("kind", ["stuck", "noise", "range"])

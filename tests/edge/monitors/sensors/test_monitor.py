@@ -55,7 +55,7 @@ def test_a_short_run_of_alarms_is_only_pending_and_is_not_repeated():
         values[start : start + 200, 3] += np.resize([3, -3], 200)
     [pending] = score(values)[1]
     assert (pending.event, pending.sensor, pending.time - pending.start) == ("fault_pending", "draw", 29)
-    assert not pending.is_alarm
+    assert not hasattr(pending, "phase")
 
 
 @pytest.mark.parametrize("wild", [200.0, -1e6, 1e308])

@@ -1,0 +1,24 @@
+"""Two judgements about time that every part makes in the same way."""
+
+from collections import deque
+from typing import TypeGuard
+
+FIRST_DATE_S, LAST_DATE_S = 1e9, 1e11
+"""From 2001. A smaller time counts from a start or from midnight, or is from a clock that was never set."""
+
+
+def is_date(time_s: float | None) -> TypeGuard[float]:
+    """Whether a time in seconds since 1970 says on which day something happened."""
+    return time_s is not None and FIRST_DATE_S <= time_s < LAST_DATE_S
+
+
+class UsualPeriod(deque[float]):
+    """The latest steps between a source's readings."""
+
+    def __init__(self, steps_kept: int = 9) -> None:
+        super().__init__(maxlen=steps_kept)
+
+    @property
+    def seconds(self) -> float:
+        """Their lower median, so that one outage does not pass for the period. It is 0 until there is a step."""
+        return sorted(self)[(len(self) - 1) // 2] if self else 0.0
