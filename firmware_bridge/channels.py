@@ -78,6 +78,10 @@ _REMEMBERED_NAMES = 1024  # Binding looks each column up many times.
 _UNIT_IN_BRACKETS = re.compile(r"(?P<name>.*[^\s])\s?\s?[(\[](?P<unit>[^()\[\]]*)[)\]]")
 _NO_UNIT = re.compile(r"wet|dry|[xyz]|left|right|front|rear|raw|avg|gps|obd|calculated|(?:bank|sensor) ?\d", re.I)
 _UNIT_AS_SUFFIX = re.compile(r"(?P<name>.+)[_ ](?P<unit>pp[mb]v?|kmh|kph|mph|mps|kpa|hpa|bar|psi|torr|deg)", re.I)
+_NUMBERED = "(?:id|no|nr|num|number|index)"
+_VEHICLE = re.compile(
+    rf"vin|(?:truck|vehicle|veh|car|van|lorry|asset){_NUMBERED}?|(?:bus|chassis|unit|fleet){_NUMBERED}"
+)
 
 
 class ColumnError(RoadwatchError):
@@ -138,6 +142,17 @@ def find_columns(wanted: Sequence[Channel], columns: Sequence[Channel]) -> list[
         return next((loose[key] for key in (*keys, name_key(channel.name + channel.unit)) if key in loose), None)
 
     return [find(channel) for channel in wanted]
+
+
+def names_a_vehicle(column: Channel) -> bool:
+    return not column.unit and _VEHICLE.fullmatch(name_key(column.name)) is not None
+
+
+def vehicle_column(columns: Sequence[Channel], stated: str | None = None) -> int | None:
+    """The column that says which vehicle a row is of."""
+    if stated is not None:
+        return find_column(channel_of(stated), columns)
+    return next((at for at, column in enumerate(columns) if names_a_vehicle(column)), None)
 
 
 def _unit_key(unit: str) -> str:

@@ -1,4 +1,9 @@
-"""The errors that users are shown."""
+"""The errors that users are shown, and warnings that would otherwise come with every row."""
+
+import functools
+import logging
+
+say_once = functools.lru_cache(maxsize=64)(logging.getLogger(__name__).warning)
 
 
 class RoadwatchError(Exception):

@@ -7,6 +7,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from firmware_bridge.plan import ReadPlan
+
 Floats = NDArray[np.float64]
 
 
@@ -32,10 +34,8 @@ class Layout(msgspec.Struct, frozen=True):
     """A frame holds only the channels that were read just then, and the join supplies the others."""
     stepwise: frozenset[str] = frozenset()
     """The names of channels that are switches or codes, which the join holds and never interpolates."""
-    time_from: str = ""
-    """Where a table's times come from, and their zone, in words for the user."""
-    time_problem: str = ""
-    """Why they cannot be read. A file is refused for it. A port carries on, and so does the replay of its journal."""
+    wind_column: str | None = None
+    """A column that must not be taken for the vehicle's speed, though it is named like that."""
 
 
 class Cells(Protocol):
@@ -94,6 +94,8 @@ class Block(msgspec.Struct):
     """The device started again just before the first frame."""
     reports: Sequence[Sequence[Report]] = ()
     """Those that came with each frame. Empty for a source that sends none."""
+    plan: ReadPlan | None = None
+    """How its cells were read. A format that describes itself in full needs none."""
 
     def __len__(self) -> int:
         return len(self.seq)
@@ -102,7 +104,7 @@ class Block(msgspec.Struct):
         arrival_s = None if self.arrival_s is None else self.arrival_s[rows]
         restarted = self.restarted and not rows.start
         frames = self.seq[rows], self.time_s[rows], self.cells[rows], self.raw[rows]
-        return Block(self.layout, *frames, arrival_s, restarted, self.reports[rows])
+        return Block(self.layout, *frames, arrival_s, restarted, self.reports[rows], self.plan)
 
 
 class Counts(msgspec.Struct):

@@ -81,6 +81,6 @@ class Log:
                 self.format = format_of(head)
                 if _JSON_DOCUMENT.match(head) and (self.format != "json" or head.count(b"\n") < 2):
                     raise FormatError("it is one JSON document. Save it as JSON Lines, with an object on each line")
-                decoder = make_decoder(self.format, options, is_file=True)
+                decoder = make_decoder(self.format, options)
                 self.counts = decoder.counts
                 yield from decoder.read_file(chain([head], iter(partial(file.read, READ_BYTES), b"")))

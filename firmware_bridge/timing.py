@@ -1,6 +1,7 @@
 """Two judgements about time that every part makes in the same way."""
 
 from collections import deque
+from collections.abc import Collection
 from typing import TypeGuard
 
 FIRST_DATE_S, LAST_DATE_S = 1e9, 1e11
@@ -12,6 +13,11 @@ def is_date(time_s: float | None) -> TypeGuard[float]:
     return time_s is not None and FIRST_DATE_S <= time_s < LAST_DATE_S
 
 
+def lower_median(steps: Collection[float]) -> float:
+    """The usual one of some steps, for which one outage cannot pass. It is 0 if there are none."""
+    return sorted(steps)[(len(steps) - 1) // 2] if steps else 0.0
+
+
 class UsualPeriod(deque[float]):
     """The latest steps between a source's readings."""
 
@@ -20,5 +26,4 @@ class UsualPeriod(deque[float]):
 
     @property
     def seconds(self) -> float:
-        """Their lower median, so that one outage does not pass for the period. It is 0 until there is a step."""
-        return sorted(self)[(len(self) - 1) // 2] if self else 0.0
+        return lower_median(self)

@@ -62,7 +62,7 @@ def test_a_real_log_gives_the_same_records_from_the_line_the_file_the_journal_an
     cuts, start, records = random.Random(1), 0, []
     while start < len(data):
         size = cuts.choice([1, 40, 700, 5_000, 60_000] if start < 2e6 else [60_000])
-        for block in decoder.feed(data[start : start + size]):
+        for block in decoder.feed(data[start : start + size]) + decoder.flush(only_if_sure=True):
             records += pipeline.score(log.name, block).records()
         start += size
     assert_same_records(msgspec.json.decode(msgspec.json.encode(records + pipeline.close())), scored)

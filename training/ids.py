@@ -2,20 +2,13 @@
 
 import re
 
-from edge.recordings.vehicles import vehicle_column
-from firmware_bridge.channels import name_key
+from firmware_bridge.channels import name_key, names_a_vehicle
 from firmware_bridge.frames import Channel
 
 _NUMBER = "(id|no|nr|num|number|index)"
-_VEHICLE = re.compile(rf"(truck|vehicle|veh|car|van|lorry|asset){_NUMBER}?|(bus|chassis|unit|fleet){_NUMBER}")
 _THINGS = "row|record|index|serial|trip|journey|session|visit|job|order|workorder|driver|depot|device"
 _OTHER_ID = re.compile(rf"({_THINGS}){_NUMBER}?|unnamed.*")
 _ID_WORD = re.compile(r"(?<![a-z])(id|uid|udi|uuid|vin)(?![a-z])")
-
-
-def names_a_vehicle(channel: Channel) -> bool:
-    """Any name by which `score` tells vehicles apart, and others that workshops use."""
-    return vehicle_column([channel]) is not None or bool(_VEHICLE.fullmatch(name_key(channel.name)))
 
 
 def names_an_id(channel: Channel) -> bool:

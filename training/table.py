@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from edge.recordings.recording import Delivery, LogOptions, Recording
 from edge.recordings.replay import replay_recordings
 from edge.recordings.tables import TableRows, own_channels
 from edge.recordings.tracks import open_track
-from edge.recordings.vehicles import vehicle_column
+from edge.recordings.vehicles import with_ids
 from edge.scoring.binding import Selection, locate
 from edge.scoring.facts import SourceFacts
 from edge.scoring.join import Join, RowReader
@@ -128,12 +128,13 @@ def read_table(
         join = Join(track)
         readers: dict[str, _Reader] = {}
         read: dict[str, list[Table]] = {}
-        for delivery in recording.deliveries:
+        deliveries = with_ids(recording.deliveries) if label_by_vehicle else zip(repeat(""), recording.deliveries)
+        for vehicle, delivery in deliveries:
             source, layout = delivery.source, delivery.block.layout
             if source not in readers or readers[source].layout is not layout:
                 facts = recording.facts[source]
-                readers[source] = _Reader(source, layout, facts, join, channels, label, label_by_vehicle, period_s)
-            read.setdefault(source, []).extend(readers[source].read(delivery))
+                readers[source] = _Reader(source, layout, facts, join, channels, label, period_s)
+            read.setdefault(source, []).extend(readers[source].read(delivery, vehicle))
         for source, tables in read.items():
             # A bus lists every channel that it could carry.
             has_unused_channels = readers[source].layout.sparse and channels is None
@@ -191,7 +192,6 @@ class _Reader:
         join: Join,
         wanted: Sequence[Channel] | None,
         label: str | None,
-        label_by_vehicle: bool,
         period_s: float | None,
     ) -> None:
         join.connect(source, layout, facts)
@@ -199,8 +199,6 @@ class _Reader:
         self._label_column = find_column(channel_of(label), layout.channels) if label else None
         if wanted is None:
             wanted = [channel for at, channel in enumerate(own_channels(layout, facts)) if at != self._label_column]
-        if label_by_vehicle:
-            self._label_column = vehicle_column(layout.channels)
         joined = POSITION if LATITUDE in wanted else ()
         self.channels = tuple(
             Channel(channel.name, channel.unit or at[1].unit) if at else channel
@@ -212,11 +210,13 @@ class _Reader:
         reader = RowReader(self.channels, layout, facts, join, period_s)
         self._selection, self._rows = reader.selection, TableRows(source, reader, join)
 
-    def read(self, delivery: Delivery) -> Iterator[Table]:
+    def read(self, delivery: Delivery, vehicle: str) -> Iterator[Table]:
         block = delivery.block
         alarms = [list(map(bool, answers)) for kind, answers in delivery.alarms if kind not in ABOUT_THE_AIR]
         flagged = np.logical_or.reduce([[False] * len(block), *alarms])
-        labels = np.array([""] * len(block) if self._label_column is None else block.cells.text(self._label_column))
+        labels = np.array(
+            [vehicle] * len(block) if self._label_column is None else block.cells.text(self._label_column)
+        )
         for rows, frames in self._rows.read(block):
             if doubt := self._selection.unit_doubt:
                 raise RoadwatchError(f"{self._source}: {doubt}")

@@ -79,12 +79,12 @@ def _made_up(spec: ModelSpec) -> tuple[Layout, list[bytes]]:
 def _timings_s(bundle: Bundle, source: str, layout: Layout, pieces: list[bytes], pause_s: float) -> Iterator[float]:
     """How long each piece of the stream takes, once its first frame has bound the monitors."""
     decoder, pipeline = make_decoder(layout.format), Pipeline(bundle)
-    for block in decoder.feed(layout.preamble + pieces[0]):
+    for block in decoder.feed(layout.preamble + pieces[0]) + decoder.flush():
         if not pipeline.score(source, block).verdicts:
             raise BindingError(pipeline.explain_unread(source))
     for piece in pieces:
         time.sleep(pause_s)
         started_s = time.perf_counter()
-        for block in decoder.feed(piece):
+        for block in decoder.feed(piece) + decoder.flush():
             encode_lines(pipeline.score(source, block).records())
         yield time.perf_counter() - started_s

@@ -72,24 +72,24 @@ def _port_lines() -> Iterator[str]:
 
 
 def _report(heard: Reception, line: dict[str, Any]) -> Iterator[str]:
-    finding = heard.finding
-    assert finding
-    device, blocks = finding.table.get("device"), finding.blocks
-    what = load_profile(device).description if device else f"a device that sends the {finding.table['format']} format"
-    if not blocks and not finding.needs_no_frames:
-        raise RoadwatchError(f"This is {what}, but no frame came: {finding.why_no_frames}. Then try again.")
+    identity = heard.identity
+    assert identity
+    device, blocks = identity.table.get("device"), identity.blocks
+    what = load_profile(device).description if device else f"a device that sends the {identity.table['format']} format"
+    if not blocks and not identity.needs_no_frames:
+        raise RoadwatchError(f"This is {what}, but no frame came: {identity.why_no_frames}. Then try again.")
     yield f"# This is {what}{f', at {heard.baud} baud' if heard.baud else ''}."
     if blocks:
-        yield f"# {finding.frames:,} frames came{_rate(heard, blocks)}. The last:"
+        yield f"# {identity.frames:,} frames came{_rate(heard, blocks)}. The last:"
         yield from [f"#   {text}" for block in blocks[-_SHOWN_FRAMES:] for text in _frames(block)][-_SHOWN_FRAMES:]
     else:
         yield "# It named itself. Its frames come once the daemon asks for them."
-    yield from (f"# {note}" for note in finding.notes)
+    yield from (f"# {note}" for note in identity.notes)
     channels = blocks[-1].layout.channels if blocks else ()
     kinds = ((CH4, "analyser"), (LATITUDE, "gps"))
     name = next((name for channel, name in kinds if find_column(channel, channels) is not None), device or "device")
     yield f"[sources.{name}]"
-    yield from toml_pairs(line | finding.table)
+    yield from toml_pairs(line | identity.table)
 
 
 def _rate(heard: Reception, blocks: list[Block]) -> str:

@@ -83,9 +83,15 @@ class Daemon:
         try:
             blocks = source.read(now_s)
         except PortAbsentError as error:
+            self._take(source, source.release(now_s), now_s)
             self._announce_outage(source, source.lose_port(error))
             self._watch_open_ports()
             return
+        self._take(source, blocks, now_s)
+        if source.outages.unknown_since_s:
+            self._announcer.announce(source.check_for_blindness(now_s))
+
+    def _take(self, source: Source, blocks: list[Block], now_s: float) -> None:
         for block in blocks:
             rows = min(len(block.seq), self._frames_left)
             self._frames_left -= rows
@@ -96,8 +102,6 @@ class Daemon:
             for start in range(0, rows, MAX_BLOCK_ROWS):
                 self._score(source, block[start : min(start + MAX_BLOCK_ROWS, rows)], now_s)
                 self._announcer.release()
-        if source.outages.unknown_since_s:
-            self._announcer.announce(source.check_for_blindness(now_s))
 
     def _score(self, source: Source, block: Block, now_s: float) -> None:
         scorer = self._scorer
@@ -138,6 +142,9 @@ class Daemon:
 
     def _tick(self, now_s: float) -> None:
         """The watchdog is fed from here, so it is fed for just as long as the loop turns."""
+        for source in self._sources:
+            if now_s >= source.release_due_s:
+                self._take(source, source.release(now_s), now_s)
         self._next_tick_s = min(source.next_tick_s(now_s, TICK_S) for source in self._sources)
         self._scorer.tick()
         self._announcer.announce(self._scorer.take_events())
@@ -177,6 +184,8 @@ class Daemon:
 
     def _shut_down(self) -> None:
         notify(b"STOPPING=1")
+        for source in self._sources:
+            self._take(source, source.release(time.monotonic()), time.monotonic())
         self._scorer.tick()  # So that frames of the last second count towards a bundle's probation.
         closing = [event for source in self._sources for event in self._scorer.pipeline.interrupt(source.name)]
         self._announcer.announce([*self._scorer.take_events(), *closing])

@@ -22,9 +22,8 @@ from firmware_bridge.frames import Block, Layout
 if TYPE_CHECKING:
     from edge.update.supervisor import Supervisor
 
-_HOLD_OFF = HoldOff(
-    close_after=math.inf, close_after_s=60.0
-)  # A problem that comes and goes must not flood the uplink.
+_HOLD_OFF = HoldOff(close_after=math.inf, close_after_s=60.0)
+"""A problem that comes and goes must not flood the uplink."""
 _GATEWAY = ""
 """Stands in the place of a source's name, for problems of the gateway's own."""
 

@@ -13,12 +13,14 @@ from edge.daemon.outages import NO_FRAME, Outages
 from edge.daemon.status import MonitorStatus, SourceHealth, SourceStatus
 from edge.scoring.records import Event, Verdict
 from edge.scoring.states import OWN, SourceStates
-from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.errors import RoadwatchError, say_once
 from firmware_bridge.formats.registry import FORMATS
 from firmware_bridge.frames import Block
 from firmware_bridge.transports.transport import NotSilentError, PortAbsentError, PortError, Transport, open_transport
 
 _SAMPLE_BYTES = 160
+LONGEST_HOLD_S = 1.2
+"""How long a table's first rows may wait for the next ones to show what they mean."""
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +48,10 @@ class Source:
         elif state.preamble and not settings.columns and _are_alike(state.format, settings.format):
             self._decoder.assume(state.preamble, stated=False)
         self._rate = FrameRate(now_s, settings.stale_after_s, state)
+        self._decoder.reset()
         self._last_bytes_s = -math.inf
+        self.release_due_s = math.inf
+        """When to call `release`."""
         self._sample = b""
 
     def open(self, *, must_be_usable: bool = False) -> None:
@@ -93,6 +98,8 @@ class Source:
         self._sample = (self._sample + data[-_SAMPLE_BYTES:])[-_SAMPLE_BYTES:]
         try:
             blocks = self._decoder.feed(data)
+            if self._decoder.is_holding:
+                blocks += self._decoder.flush(only_if_sure=True)
         except Exception as error:  # noqa: BLE001  (nothing that a device sends may end the daemon)
             self.scoring_problem, blocks = f"Its bytes could not be decoded: {error}", []
             self._decoder.counts.corrupt += 1
@@ -101,14 +108,29 @@ class Source:
             self.outages.unknown_since_s.pop(NO_FRAME, None)
             return []
         self._last_bytes_s = now_s
-        for block in blocks:
-            block.arrival_s = [now_s] * len(block.seq)
+        self.release_due_s = min(self.release_due_s, now_s + LONGEST_HOLD_S) if self._decoder.is_holding else math.inf
         if blocks:
-            self._rate.beat(now_s)
+            self._stamp(blocks, now_s)
+        elif self._decoder.is_holding:
+            self.outages.unknown_since_s.pop(NO_FRAME, None)
         elif self.outages.now == "lost" or self._rate.last_s is None:
             since_s = self.outages.unknown_since_s  # A slow logger's header, then part of a row, is no blindness.
             since_s[NO_FRAME] = now_s if follows_silence else since_s.get(NO_FRAME, now_s)
         return blocks
+
+    def release(self, now_s: float) -> list[Block]:
+        """The frames that were held back in doubt, read by what is known so far."""
+        self.release_due_s = math.inf
+        if blocks := self._decoder.flush():
+            self._stamp(blocks, now_s)
+        return blocks
+
+    def _stamp(self, blocks: list[Block], now_s: float) -> None:
+        self._rate.beat(now_s)
+        for block in blocks:
+            block.arrival_s = [now_s] * len(block.seq)
+            if block.plan and block.plan.problem:
+                say_once(f"{self.name}: {block.plan.problem}. Scoring goes on.")
 
     def close(self) -> None:
         if self.port:
@@ -124,7 +146,7 @@ class Source:
         self._notice_connection()
         if isinstance(self._port_problem, NotSilentError):
             return self.outages.go_blind(str(self._port_problem), b"")
-        if not self._rate.is_stale(now_s):
+        if not self._rate.is_stale(now_s) or self._decoder.is_holding:
             return []
         # A source that is blind already may send its useless bytes slowly.
         patience_s = self.settings.blind_after_s if self.outages.now == "blind" else 0.0
@@ -134,7 +156,7 @@ class Source:
 
     def next_tick_s(self, now_s: float, period_s: float) -> float:
         """Sooner than a period from now if it goes stale by then, so that no outage passes between two ticks."""
-        return min(now_s + period_s, self._rate.goes_stale_s(now_s, period_s))
+        return min(now_s + period_s, self.release_due_s, self._rate.goes_stale_s(now_s, period_s))
 
     def check_for_blindness(self, now_s: float) -> list[Event]:
         """Call this after bytes have come, while any of them have given no verdict."""

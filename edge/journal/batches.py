@@ -10,6 +10,7 @@ from edge.scoring.facts import SourceFacts
 from edge.scoring.pipeline import Scored
 from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.frames import Block, Layout
+from firmware_bridge.plan import ReadPlan
 
 FULL_BATCH_BYTES = 196_608
 MAX_BATCH_BYTES = 16 * 2**20
@@ -29,7 +30,7 @@ class SourceSetup(msgspec.Struct, frozen=True):
 
 
 class Part(msgspec.Struct):
-    """An unbroken run of one source's frames, all of one layout and read by the same monitors."""
+    """An unbroken run of one source's frames, all of one layout and plan, and read by the same monitors."""
 
     source: str
     format: str
@@ -43,6 +44,7 @@ class Part(msgspec.Struct):
     arrival_s: list[float] = []
     kinds: dict[str, str] = {}
     """Of the monitors in `alarms`. One that is not listed is named after its kind."""
+    plan: ReadPlan | None = None
 
 
 class Batch(msgspec.Struct):
@@ -62,7 +64,8 @@ class BatchBuilder:
     def add(self, block: Block, scored: Scored) -> None:
         batch, rows, source, verdicts = self._batch, len(block.seq), scored.frames[0].source, scored.verdicts
         index, layout = self._open_parts.get(source, (0, None))
-        if layout is not block.layout or block.restarted or batch.parts[index].kinds != scored.kinds:
+        is_alike = layout is block.layout and batch.parts[index].plan is block.plan
+        if not is_alike or block.restarted or batch.parts[index].kinds != scored.kinds:
             index = self._start_part(source, block, dict(scored.kinds))
         part = batch.parts[index]
         part.raw += block.raw
@@ -92,8 +95,9 @@ class BatchBuilder:
     def _start_part(self, source: str, block: Block, kinds: dict[str, str]) -> int:
         layout, parts = block.layout, self._batch.parts
         self._open_parts[source] = len(parts), layout
+        alarms: dict[str, list[bool | None]] = {name: [] for name in kinds}
         parts.append(
-            Part(source, layout.format, layout.preamble, block.restarted, {name: [] for name in kinds}, kinds=kinds)
+            Part(source, layout.format, layout.preamble, block.restarted, alarms, kinds=kinds, plan=block.plan)
         )
         self.size_bytes += len(layout.preamble)
         return len(parts) - 1

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from edge.probe.finding import Finding, identify
+from edge.probe.identify import Identity, identify
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.profiles import DEVICES, load_profile
 from firmware_bridge.transports.serial_port import SerialPort
@@ -32,14 +32,14 @@ class Reception:
 
     baud: int | None
     sample: bytes = b""
-    finding: Finding | None = None
+    identity: Identity | None = None
     span_s: float = 0.0
     """From the first byte to the last."""
 
     @property
     def is_noise(self) -> bool:
         odd = len(self.sample.translate(None, _TEXT))
-        return not self.finding and len(self.sample) >= _NOISE_BYTES and odd > _NOISE_SHARE * len(self.sample)
+        return not self.identity and len(self.sample) >= _NOISE_BYTES and odd > _NOISE_SHARE * len(self.sample)
 
 
 class Search:
@@ -52,17 +52,17 @@ class Search:
         self._tried: list[Reception] = []
 
     def run(self) -> Reception:
-        """Returns one with a finding. Raises RoadwatchError, which says what was seen and what to try."""
+        """Returns one with an identity. Raises RoadwatchError, which says what was seen and what to try."""
         with closing(open_transport(self._address, self._line._replace(baud=self._bauds[0] or BAUDS[0]))) as port:
             heard = self._listen(port, self._bauds[0], _QUIET_BEFORE_ASKING_S if self._may_ask else self._wait_s)
             if self._may_ask and not heard.sample:
                 heard = self._ask(port) or self._listen(port, self._bauds[0], self._wait_s)
             for baud in self._bauds[1:] if heard.sample else ():
-                if heard.finding or self._ending or (len(heard.sample.splitlines()) > 2 and not heard.is_noise):
+                if heard.identity or self._ending or (len(heard.sample.splitlines()) > 2 and not heard.is_noise):
                     break
                 log.info(f"Nothing readable at {heard.baud} baud. Trying {baud}.")
                 heard = self._listen(port, baud, self._wait_s)
-        if not heard.finding:
+        if not heard.identity:
             raise RoadwatchError(self._explanation())
         return heard
 
@@ -74,7 +74,7 @@ class Search:
         for device, baud in tries:
             log.info(f"Asking for {device}{f' at {baud} baud' if baud else ''}.")
             heard = self._listen(port, baud, _ANSWER_WAIT_S, device)
-            if heard.finding or self._ending:
+            if heard.identity or self._ending:
                 return heard
         return None
 
@@ -91,16 +91,16 @@ class Search:
             if data := self._read_for(port, _LOOK_EVERY_S):
                 first_s = first_s or now_s
                 heard.sample, heard.span_s = heard.sample + data, time.monotonic() - first_s
-                heard.finding = _identified(heard.sample, asked)
-                is_hopeless = heard.is_noise or (asked and not heard.finding)
+                heard.identity = _identified(heard.sample, asked)
+                is_hopeless = heard.is_noise or (asked and not heard.identity)
                 deadline_s = first_s + (_ENOUGH_S if is_hopeless else self._wait_s)
-            finding = heard.finding
-            if finding and finding.needs_no_frames and not finding.frames:
-                if not (self._may_ask and finding.greeting):
+            identity = heard.identity
+            if identity and identity.needs_no_frames and not identity.frames:
+                if not (self._may_ask and identity.greeting):
                     break
-                port.offer(b"" if greeted else finding.greeting)
+                port.offer(b"" if greeted else identity.greeting)
                 greeted = True
-            if finding and finding.frames >= _ENOUGH_FRAMES and now_s - (first_s or now_s) >= _ENOUGH_S:
+            if identity and identity.frames >= _ENOUGH_FRAMES and now_s - (first_s or now_s) >= _ENOUGH_S:
                 break
         return heard
 
@@ -146,7 +146,7 @@ class Search:
         )
 
 
-def _identified(sample: bytes, asked: str | None) -> Finding | None:
+def _identified(sample: bytes, asked: str | None) -> Identity | None:
     """A device's error reply to another device's request does not identify it."""
-    finding = identify(sample, was_asked=bool(asked))
-    return finding if not (finding and asked) or finding.frames or finding.table.get("device") == asked else None
+    identity = identify(sample, was_asked=bool(asked))
+    return identity if not (identity and asked) or identity.frames or identity.table.get("device") == asked else None

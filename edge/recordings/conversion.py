@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 
 from edge.recordings.output import printable, span_text, spreadsheet_cell
+from edge.recordings.plans import config_lines, describe_time
 from edge.recordings.recording import Recording
 from edge.recordings.tables import TableRows, own_channels
 from edge.scoring.facts import SourceFacts
@@ -24,6 +25,7 @@ from edge.scoring.rows import Rows
 from firmware_bridge.channels import POSITION, ColumnError, conversion, find_columns, heading_of, name_key
 from firmware_bridge.formats.text.numbers import MISSING
 from firmware_bridge.frames import ArrayCells, Block, Channel, Layout
+from firmware_bridge.plan import ReadPlan
 
 _NO_NUMBER = re.compile(r"[-+]*(?:inf(?:inity)?\b|nan[qs]?\b|1\.#)", re.IGNORECASE)
 """As C libraries print it: `inf`, `-nan(ind)` or `1.#QNAN`."""
@@ -58,11 +60,12 @@ class _Account:
     first_s: float = math.inf
     last_s: float = -math.inf
     untimed: int = 0
+    plan: ReadPlan | None = None
 
     def add(self, block: Block) -> None:
         times_s = [time_s for time_s in block.time_s if time_s is not None]
         self.first_s, self.last_s = min([self.first_s, *times_s]), max([self.last_s, *times_s])
-        self.layout, self.frames = block.layout, self.frames + len(block)
+        self.layout, self.plan, self.frames = block.layout, block.plan, self.frames + len(block)
         self.untimed += len(block) - len(times_s)
 
 
@@ -74,6 +77,8 @@ class Conversion:
     rows: int = 0
     _columns: list[_Column] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
+    _configs: dict[tuple[str, ...], str] = field(default_factory=dict)
+    """The lines of each read plan, and the first log that had it."""
 
     def write(self, recordings: Iterable[Recording], file: BinaryIO | None) -> None:
         """Raises RoadwatchError and OSError."""
@@ -95,6 +100,8 @@ class Conversion:
             yield printable(f"  {heading_of(column.channel):{width}}  {column.describe(self.rows)}")
         if empty := [column.channel.name for column in self._columns if column.is_expected and not column.values]:
             yield printable(f"Left out, since they hold no value: {', '.join(empty)}")
+        for lines, name in self._configs.items():
+            yield from map(printable, ["", f"# How {name} was read, as a source's config:", *lines])
 
     def _kept(self) -> list[int]:
         """The numbers of the columns that hold a value, with those of text last."""
@@ -114,7 +121,10 @@ class Conversion:
             yield from self._counted(sources[name], sources[name].read(block))
         for name, source in sources.items():
             yield from self._counted(source, source.finish())
-            self._notes += _described(accounts[name], recording, source)
+            account = accounts[name]
+            self._notes += _described(account, recording, source)
+            if account.plan:
+                self._configs.setdefault(tuple(config_lines(account.layout, account.plan)), account.name)
 
     def _counted(
         self, source: "_Source", parts: Iterable[tuple[Rows, list[list[str]]]]
@@ -244,7 +254,7 @@ def _described(account: _Account, recording: Recording, source: _Source) -> Iter
     if account.untimed == account.frames:
         yield "  time     none"
     else:
-        yield f"  time     {layout.time_from or 'from each frame'}"
+        yield f"  time     {describe_time(account.plan) if account.plan else 'from each frame'}"
         yield f"  span     {span_text(account.first_s, account.last_s)}"
         if account.untimed:
             yield f"           {account.untimed:,} frames have no time"

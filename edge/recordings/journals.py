@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from edge.journal.batches import Batch, Part, decode_batch
 from edge.journal.database import journal_file, reading
@@ -17,6 +18,7 @@ from edge.scoring.facts import SourceFacts
 from firmware_bridge.errors import FormatError, RoadwatchError
 from firmware_bridge.formats.decoder import Decoder, ReadOptions
 from firmware_bridge.formats.registry import make_decoder
+from firmware_bridge.formats.text.header import SPARSE_NOTE
 from firmware_bridge.frames import Block
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
@@ -103,17 +105,17 @@ class _Decoders:
 
     def block_of(self, part: Part, options: ReadOptions) -> Block | None:
         layout, decoder = self._by_source.pop(part.source, (None, None))
-        preamble = b""
         # A device that restarted may send the very bytes that it sent before, which must not pass for repeats.
         if not decoder or layout != (part.format, part.preamble) or (part.after_break and part.format == "binary"):
-            decoder, preamble = make_decoder(part.format, options, is_file=True), part.preamble
+            decoder = make_decoder(part.format, replace(options, sparse=SPARSE_NOTE in part.preamble))
         try:
-            blocks = decoder.feed(preamble + decoder.delimiter.join([*part.raw, b""]))
-        except FormatError:
+            blocks = decoder.replay(part.preamble, part.plan, part.raw)
+        except (FormatError, LookupError):  # A damaged plan may name a column that the rows lack.
             return None
         if [len(block) for block in blocks] != [len(part.raw)]:
             return None
         self._by_source[part.source] = (part.format, part.preamble), decoder
-        return msgspec.structs.replace(
-            blocks[0], seq=part.seq, time_s=part.time_s, arrival_s=part.arrival_s, restarted=part.after_break
-        )
+        time = blocks[0].plan.time if blocks[0].plan and not part.plan else None
+        # Up to version 2, the times of a board that counts milliseconds were stored as it sent them.
+        time_s = blocks[0].time_s if time and time.unit == "ms" else part.time_s
+        return replace(blocks[0], seq=part.seq, time_s=time_s, arrival_s=part.arrival_s, restarted=part.after_break)

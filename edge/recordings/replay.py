@@ -56,11 +56,11 @@ def replay_recordings(
                 if position == 0 and (problem := _why_unreadable(bundle, recording, delivery, track)):
                     unreadable = problem
                     break
-                vehicle = vehicles.start(vehicle_id, block)
+                vehicle = vehicle_id or vehicles.start(block.layout.channels, block.time_s[0])
                 yield kept.switch_to(vehicle, None if block.arrival_s else source)
                 on_vehicle(vehicle)
             last_id = vehicle_id
-            vehicles.extend(block)
+            vehicles.extend(block.layout.channels, block.time_s[0], block.time_s[-1])
             scored = pipeline.score(source, block)
             if scored.verdicts:
                 last = delivery

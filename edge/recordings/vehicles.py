@@ -2,42 +2,43 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from edge.recordings.recording import Delivery
-from firmware_bridge.channels import find_columns
-from firmware_bridge.frames import Block, Channel, Layout
+import fastnumbers
 
-VEHICLE_IDS = tuple(map(Channel, ("VehId", "vehicle_id", "vehicle", "VIN", "car_id", "truck_id", "asset_id")))
-"""Names of a column that says which vehicle a row is of."""
-FIRST_DATE_S = 1e8
-"""Smaller times count from the start of a log or of its day, and do not say when it was written."""
-LEAST_ROWS_AN_ID = 10
+from edge.recordings.recording import Delivery
+from firmware_bridge.channels import vehicle_column
+from firmware_bridge.formats.text.numbers import MISSING
+from firmware_bridge.frames import Channel
+from firmware_bridge.timing import is_date
+
+NO_LABEL = {text.decode() for text in MISSING} - {"none", "-"}  # As labels, those two say that there is no fault.
+_LEAST_ROWS_AN_ID = 10
 """A table with a vehicle in each row is no log of drives."""
 
 
-def vehicle_column(channels: Sequence[Channel]) -> int | None:
-    return next((at for at in find_columns(VEHICLE_IDS, channels) if at is not None), None)
+def label_key(text: str) -> str:
+    """An id or a label without what spreadsheets vary: letter case, spaces, and 1.0 for 1."""
+    words = " ".join(text.casefold().split())
+    number = fastnumbers.try_float(words, on_fail=None)
+    return words if number is None else f"{number:.15g}"
 
 
 def with_ids(deliveries: Iterable[Delivery], vehicle: str = "") -> Iterator[tuple[str, Delivery]]:
     """Each with the id in its vehicle column, or else `vehicle`. One that holds two vehicles' rows is cut."""
-    layout: Layout | None = None
-    column = None
     for delivery in deliveries:
         source, block, _ = delivery
-        if block.layout is not layout:
-            layout = block.layout
-            column = vehicle_column(layout.channels)
-        ids = block.cells.text(column) if column is not None and block.arrival_s is None else ()
-        runs = [(text, len(list(rows))) for text, rows in groupby(ids)]
-        if not runs or len(runs) > 2 + len(block) // LEAST_ROWS_AN_ID:
+        stated = block.plan.vehicle_column if block.plan else None
+        column = vehicle_column(block.layout.channels, stated) if block.arrival_s is None else None
+        runs = [(text, len(list(rows))) for text, rows in groupby(() if column is None else block.cells.text(column))]
+        named = [key for key, _ in groupby(label_key(text) for text, _ in runs if label_key(text) not in NO_LABEL)]
+        if not named or len(named) > 2 + len(block) // _LEAST_ROWS_AN_ID:
             yield vehicle, delivery
             continue
-        start = 0
+        start, vehicle = 0, vehicle or named[0]
         for text, rows in runs:
-            vehicle = text or vehicle
+            vehicle = vehicle if label_key(text) in NO_LABEL else label_key(text)
             yield vehicle, Delivery(source, block[start : start + rows])
             start += rows
 
@@ -49,20 +50,16 @@ class Vehicles:
         self._spans_s: dict[tuple[Channel, ...], dict[int, tuple[float, float]]] = defaultdict(dict)
         self._number = 0
 
-    def start(self, vehicle_id: str, first: Block) -> str | int:
-        """The vehicle of the log that starts with this block."""
-        if vehicle_id:
-            return vehicle_id
-        spans_s, start_s = self._spans_s[first.layout.channels], first.time_s[0] or 0
-        taken = {number for number, (first_s, last_s) in spans_s.items() if first_s <= start_s <= last_s}
+    def start(self, channels: tuple[Channel, ...], start_s: float | None) -> int:
+        """The vehicle of a log with no id."""
+        spans_s = self._spans_s[channels].items()
+        taken = {number for number, (first_s, last_s) in spans_s if first_s <= (start_s or 0) <= last_s}
         if self._number in taken:
             self._number = min(set(range(len(taken) + 1)) - taken)
         return self._number
 
-    def extend(self, block: Block) -> None:
-        """Call this with each block of that log."""
-        first_s, last_s = block.time_s[0] or 0, block.time_s[-1] or 0
-        if min(first_s, last_s) > FIRST_DATE_S:
-            spans_s = self._spans_s[block.layout.channels]
-            earliest_s, latest_s = spans_s.get(self._number, (math.inf, -math.inf))
-            spans_s[self._number] = min(earliest_s, first_s), max(latest_s, last_s)
+    def extend(self, channels: tuple[Channel, ...], first_s: float | None, last_s: float | None) -> None:
+        """Call this with the span of that log, or of each part of it."""
+        if is_date(first_s) and is_date(last_s):
+            earliest_s, latest_s = self._spans_s[channels].get(self._number, (math.inf, -math.inf))
+            self._spans_s[channels][self._number] = min(earliest_s, first_s), max(latest_s, last_s)

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge.scoring.column_order import ColumnOrder
 from edge.scoring.facts import SourceFacts
-from firmware_bridge.channels import CH4, ColumnError, channel_of, conversion, find_columns
+from firmware_bridge.channels import CH4, SPEED, ColumnError, channel_of, conversion, find_column, find_columns
 from firmware_bridge.frames import Block, Channel, Floats, Layout
 
 _CLEAN_AIR_PPM = (1.5, 5.0)
@@ -23,6 +23,9 @@ def locate(wanted: Sequence[Channel], layout: Layout, facts: SourceFacts) -> lis
     """For each channel, its column's index, and that column with the unit that the vehicle's facts give it."""
     columns = list(layout.channels)
     indices = find_columns(wanted, columns)
+    if layout.wind_column and SPEED in wanted:
+        others = [Channel("") if column.name == layout.wind_column else column for column in columns]
+        indices[wanted.index(SPEED)] = find_column(SPEED, others)
     mapped_channels = find_columns([Channel(name) for name in facts.channels], wanted)
     mapped_columns = find_columns([channel_of(name) for name in facts.channels.values()], columns)
     for channel_index, column_index in zip(mapped_channels, mapped_columns, strict=True):

@@ -8,6 +8,7 @@ from operator import lt
 from typing import cast
 
 from firmware_bridge.frames import Block
+from firmware_bridge.timing import lower_median
 
 _STAMPS_KEPT = 6
 _FROZEN_AFTER_S = 2.0
@@ -16,11 +17,6 @@ _FIRST_FROZEN_AFTER_ROWS = 20
 _SET_FORWARD_S = 5.0
 _UNTIMED_PERIOD_S = 1.0
 _PAUSE_S = 2.0
-_EPOCH_FROM_S = 1e9
-_SCALE_SHOWS_IN_S = 1.0
-_SCALE_TRIALS = 5
-_MILLISECONDS_A_SECOND = (700, 1400)
-_LEAST_MILLISECONDS_A_ROW = 5  # Smaller steps are a log's seconds, played fast.
 
 
 class SourceClock:
@@ -34,11 +30,11 @@ class SourceClock:
         self._stamps: deque[tuple[float, int, float]] = deque(maxlen=_STAMPS_KEPT)
         """The last few that differed, each with its first row and that row's arrival."""
         self._offset_before_step_back_s: float | None = None
-        self._bursts, self._uptime = _Bursts(), _Uptime()
+        self._bursts = _Bursts()
 
     def advance(self, block: Block) -> tuple[Sequence[float], list[int]]:
         """Each frame's time, and the rows that break the stream: a device's restart, or a step back in a file."""
-        given_s = self._uptime.in_seconds(block.time_s, block.arrival_s) if block.arrival_s else block.time_s
+        given_s = block.time_s
         stamps_s, breaks = cast("Sequence[float]", given_s), [0] if block.restarted else []
         arrivals_s = block.arrival_s or [0.0] * len(stamps_s)
         if None not in given_s and self._follows_on(stamps_s, arrivals_s):
@@ -103,12 +99,12 @@ class SourceClock:
             return max(period_s, waited_s) if period_s or arrival_s else _UNTIMED_PERIOD_S
         return waited_s if has_no_stamp or arrival_s - first_arrival_s > _FROZEN_AFTER_S else 0.0
 
-    def _usual(self) -> tuple[float, int]:
+    def _usual(self) -> tuple[float, float]:
         """The time from row to row, and how many rows share a stamp. Both are 0 until they have shown."""
-        steps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(self._stamps) if b[0] > a[0]] or [(0.0, 0)]
-        periods_s, counts = sorted(step_s / max(rows, 1) for step_s, rows in steps), sorted(rows for _, rows in steps)
-        lower_median = (len(steps) - 1) // 2
-        return periods_s[lower_median], counts[lower_median]
+        steps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(self._stamps) if b[0] > a[0]]
+        return lower_median([step_s / max(rows, 1) for step_s, rows in steps]), lower_median(
+            [rows for _, rows in steps]
+        )
 
     def _was_set_forward(self, stamp_s: float, arrival_s: float) -> bool:
         """Whether a step undoes a step back or a freeze, or is far more than really passed.
@@ -146,34 +142,3 @@ class _Bursts:
         self._arrival_s, self._rows = arrival_s, self._rows + 1
         self._now_s = max(arrival_s, self._now_s, min(self._now_s + step_s, arrival_s + self._cycle_s))
         return self._now_s
-
-
-class _Uptime:
-    """A board that stamps the milliseconds since its boot looks like one that counts seconds, but for its pace."""
-
-    def __init__(self) -> None:
-        self._trials_left, self._rows, self._last = _SCALE_TRIALS, 0, 0.0
-        self._first: tuple[float, float] | None = None
-        self._found_at: float | None = None
-
-    def in_seconds(self, stamps: Sequence[float | None], arrivals_s: Sequence[float]) -> Sequence[float | None]:
-        if self._trials_left or self._found_at is not None:
-            return list(map(self._take, stamps, arrivals_s))
-        return stamps
-
-    def _take(self, stamp: float | None, arrival_s: float) -> float | None:
-        if stamp is None:
-            return None
-        if stamp >= _EPOCH_FROM_S and stamp > 2 * self._last:  # It knows the date.
-            self._trials_left, self._found_at = 0, None
-        self._last = stamp
-        if self._found_at is not None:
-            return self._found_at + (stamp - self._found_at) / 1000
-        first, first_arrival_s = self._first = self._first or (stamp, arrival_s)
-        if self._trials_left and (waited_s := arrival_s - first_arrival_s) >= _SCALE_SHOWS_IN_S:
-            (least, most), step = _MILLISECONDS_A_SECOND, stamp - first
-            if least < step / waited_s < most and step >= _LEAST_MILLISECONDS_A_ROW * self._rows:
-                self._found_at = stamp
-            self._trials_left, self._first, self._rows = self._trials_left - 1, (stamp, arrival_s), 0
-        self._rows += 1
-        return stamp

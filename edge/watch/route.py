@@ -5,10 +5,11 @@ from collections import deque
 
 import msgspec
 
+from firmware_bridge.places import distance_m, offset_m
+
 Place = tuple[float, float]
 """Latitude and longitude."""
 
-_METRES_A_DEGREE = 111_195.0
 _STEP_M = 10.0  # A receiver that stands still wanders by a few metres, which must not turn the heading.
 _MAX_POINTS = 1500
 
@@ -21,14 +22,8 @@ class Way(msgspec.Struct):
     """Clockwise from straight ahead, once the vehicle has moved."""
 
 
-def offset_m(origin: Place, place: Place) -> tuple[float, float]:
-    """East and north. The Earth is flat enough over a day's drive."""
-    east_deg = (place[1] - origin[1] + 180) % 360 - 180
-    return east_deg * math.cos(math.radians(origin[0])) * _METRES_A_DEGREE, (place[0] - origin[0]) * _METRES_A_DEGREE
-
-
 def _bearing_deg(origin: Place, place: Place) -> float:
-    return math.degrees(math.atan2(*offset_m(origin, place))) % 360
+    return math.degrees(math.atan2(*offset_m(*origin, *place))) % 360
 
 
 class Route:
@@ -36,7 +31,7 @@ class Route:
         self.points: deque[Place] = deque(maxlen=_MAX_POINTS)
 
     def add(self, place: Place) -> None:
-        if not self.points or math.hypot(*offset_m(self.points[-1], place)) >= _STEP_M:
+        if not self.points or distance_m(*self.points[-1], *place) >= _STEP_M:
             self.points.append(place)
 
     @property
@@ -46,4 +41,4 @@ class Route:
     def way(self, here: Place, place: Place) -> Way:
         bearing_deg, heading_deg = _bearing_deg(here, place), self.heading_deg
         turn_deg = None if heading_deg is None else (bearing_deg - heading_deg) % 360
-        return Way(math.hypot(*offset_m(here, place)), bearing_deg, turn_deg)
+        return Way(distance_m(*here, *place), bearing_deg, turn_deg)

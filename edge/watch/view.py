@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from edge.watch.folder import Alarm, PlumeEvent, Reading, Source, Status
-from edge.watch.route import Place, Route, Way, offset_m
+from edge.watch.route import Place, Route, Way
+from firmware_bridge.places import offset_m
 
 TRACE_S = 300.0
 _OLD_AFTER_S = 2.5  # The status is written each second and the page asks twice a second, so trouble shows in 5 s.
@@ -171,7 +172,7 @@ class ViewMaker:
     def _spot_m(self, place: Place | None) -> tuple[int, int] | None:
         if not place or not self._last_place:
             return None
-        east_m, north_m = offset_m(self._last_place, place)
+        east_m, north_m = offset_m(*self._last_place, *place)
         return round(east_m), round(north_m)
 
     def _shown(self, plume: PlumeEvent, at_s: float | None, now_s: float, here: Place | None) -> ShownPlume:

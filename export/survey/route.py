@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edge.monitors.methane.location import MAX_SPEED_M_PER_S, METRES_PER_DEGREE, PARKED_BELOW_M_PER_S
+from edge.monitors.methane.location import MAX_SPEED_M_PER_S, PARKED_BELOW_M_PER_S
 from edge.monitors.methane.verdict import Level
 from export.survey.trace import LEVELS, Trace
 from firmware_bridge.frames import Floats
+from firmware_bridge.places import METRES_PER_DEGREE
 
 _SPEED_OVER_S = 2.0  # Each way from a fix: long enough for a parked receiver's wander to read as standing still.
 _LONGEST_DROPOUT_S = 600.0  # After a longer silence the survey had stopped, and the way driven was no part of it.

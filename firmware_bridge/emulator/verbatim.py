@@ -89,8 +89,9 @@ def _ended(unfinished: bytes, last_frame: bytes, layout: Layout | None) -> bytes
     """End a log's last line, so that it does not run into the next log. One that would then look whole is left out."""
     if layout is None:
         return unfinished and unfinished + b"\n"
-    decoder = make_decoder(layout.format, is_file=True)
+    decoder = make_decoder(layout.format)
     if not unfinished:
         return b"" if last_frame.endswith((b"\r", decoder.delimiter[-1:])) else decoder.delimiter
     decoder.feed(layout.preamble + last_frame + unfinished + decoder.delimiter)
+    decoder.flush()
     return b"" if decoder.counts.frames > 1 else unfinished + decoder.delimiter

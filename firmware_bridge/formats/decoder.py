@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
 from itertools import chain
 from pathlib import Path
@@ -14,16 +14,19 @@ from firmware_bridge.errors import FormatError, RoadwatchError
 from firmware_bridge.flags import Flag
 from firmware_bridge.formats.zones import zone_named
 from firmware_bridge.frames import Block, Counts
-
-DateOrder = Literal["dmy", "mdy"]
-DecimalMark = Literal[".", ","]
+from firmware_bridge.plan import DateOrder, DecimalMark, ReadPlan, TimeUnit
 
 
 class ReadOptions(msgspec.Struct, frozen=True, kw_only=True):
-    """What a stream's bytes may not say. A field here is an option of each command that reads, and a config key."""
+    """What a user states about a stream. It outranks what is inferred. Each field is a config key."""
 
     columns: tuple[str, ...] = ()
     """The headings of a device that sends none."""
+    separator: Literal[",", ";", "\t", "|", " "] | None = None
+    sparse: bool | None = None
+    time_column: Annotated[str | None, Flag("--time-column COLUMN", "The column that holds each row's time.")] = None
+    time_unit: Annotated[TimeUnit | None, Flag("--time-unit", "What a time that is a plain number counts.")] = None
+    vehicle_column: Annotated[str | None, Flag("--vehicle-column COLUMN", "The column of vehicles' ids.")] = None
     date_order: Annotated[DateOrder | None, Flag("--date-order", "How to read a date such as 04/05/2023.")] = None
     decimal: Annotated[DecimalMark | None, Flag("--decimal", "The decimal mark, where 1,234 reads either way.")] = None
     timezone: Annotated[str | None, Flag("--timezone ZONE", "The zone of times that name none.  [default: UTC]")] = None
@@ -68,7 +71,7 @@ class Poll(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
 
 class Decoder(ABC):
-    """Turns bytes into blocks, with no I/O and a capped buffer. How the bytes are cut never changes the frames."""
+    """Turns bytes into blocks, with no I/O and a capped buffer. It cannot tell a file from a port."""
 
     delimiter: bytes
     """What ends a frame. A layout's preamble, then each raw frame and this, decodes to the same frames again."""
@@ -78,15 +81,21 @@ class Decoder(ABC):
     """The frames a second that a port may sustain."""
     why_asleep: str | None = None
     """Set while bytes with no frame are to be expected, as from a parked vehicle. Its source is lost, not blind."""
+    refusal: str | None = None
+    """A limit that the bytes have passed. A file is refused for it, while a port carries on."""
+    is_holding = False
+    """Whether it has frames that it would give later, or on `flush`."""
 
-    def __init__(self, options: ReadOptions | None = None, *, is_file: bool = False) -> None:
-        """A file is refused when it passes a limit. A port carries on."""
-        self.counts = Counts()
-        self.options, self.is_file = options or ReadOptions(), is_file
+    def __init__(self, options: ReadOptions | None = None, counts: Counts | None = None) -> None:
+        self.counts, self.options = counts or Counts(), options or ReadOptions()
 
     @abstractmethod
     def feed(self, data: bytes) -> list[Block]:
-        """The frames that `data` completes. Damage is counted and dropped. Raises FormatError past a limit."""
+        """The frames that `data` completes. Damage is counted and dropped."""
+
+    def flush(self, *, only_if_sure: bool = False) -> list[Block]:
+        """No more bytes are at hand, so give the frames that are held back, by what has been seen so far."""
+        return []
 
     @abstractmethod
     def finish(self) -> list[Block]:
@@ -94,19 +103,20 @@ class Decoder(ABC):
 
     @abstractmethod
     def reset(self) -> None:
-        """The port was lost: drop the frame in progress, and keep the columns."""
+        """The next bytes may start in mid-frame, as when a port opens. Drop only the frame in progress."""
 
     @abstractmethod
     def why_no_frames(self) -> str:
         """The likely cause and the next step, when bytes have come and frames have not."""
 
     def read_file(self, chunks: Iterable[bytes]) -> Iterator[Block]:
-        """Raises FormatError past a limit, for times that are unclear, or if there is no frame."""
+        """Raises FormatError past a limit, for a doubt that the user must settle, or if there is no frame."""
         for chunk in chain(chunks, [None]):
-            for block in self.finish() if chunk is None else self.feed(chunk):
-                if block.layout.time_problem:
-                    raise FormatError(block.layout.time_problem)
-                yield block
+            blocks = self.finish() if chunk is None else self.feed(chunk)
+            doubts = (block.plan.problem for block in blocks if block.plan)
+            if problem := self.refusal or next(filter(None, doubts), None):
+                raise FormatError(problem)
+            yield from blocks
         if not self.counts.frames:
             raise FormatError(self.why_no_frames())
 
@@ -116,6 +126,10 @@ class Decoder(ABC):
         Columns that the user `stated` outrank all that a device sends. Remembered ones give way to a real header.
         """
         self.feed(preamble)
+
+    def replay(self, preamble: bytes, plan: ReadPlan | None, raw: Sequence[bytes]) -> list[Block]:
+        """Frames of one layout that a journal stored. Give each call of one decoder the same preamble."""
+        return self.feed(b"" if self.counts.frames else preamble) + self.feed(self.delimiter.join([*raw, b""]))
 
     def request(self, now_s: float) -> bytes:
         """What to send to a device that must be asked. It moves `next_request_s` on, as a reply may too."""

@@ -6,6 +6,7 @@ from firmware_bridge.limits import MAX_LINE_BYTES
 
 TOO_LONG = b"\x00"
 """Stands in for a line past the limit. No format takes it for a frame."""
+LINE_TOO_LONG = f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
 STAMP_BEFORE = re.compile(rb"(?:\xef\xbb\xbf)?\[?((?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.:+Z-]*+)?\]?[\s>,-]*+")
 """What a terminal puts before each line that it saves, as in `14:03:00.120 -> `. It matches nothing, too."""
 

@@ -2,16 +2,16 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Sequence
 
 import msgspec
 
-from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import Decoder, ReadOptions
-from firmware_bridge.formats.lines import STAMP_BEFORE, LineSplitter
+from firmware_bridge.formats.lines import LINE_TOO_LONG, STAMP_BEFORE, LineSplitter
 from firmware_bridge.formats.text.header import is_missing, is_value
-from firmware_bridge.formats.text.readings import GrowingTable, Readings
+from firmware_bridge.formats.text.readings import NamedPlanner, Readings
 from firmware_bridge.frames import Block
-from firmware_bridge.limits import MAX_LINE_BYTES
+from firmware_bridge.plan import ReadPlan
 
 _MAX_DEPTH = 4
 _json_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -27,11 +27,11 @@ class _NamedDecoder(Decoder):
     delimiter = b"\n"
     format: str
 
-    def __init__(self, options: ReadOptions | None = None, *, is_file: bool = False) -> None:
-        super().__init__(options, is_file=is_file)
+    def __init__(self, options: ReadOptions | None = None) -> None:
+        super().__init__(options)
         self._splitter = LineSplitter()
-        self._table = GrowingTable(self.format, self.options, is_file=is_file)
-        self._may_be_cut = not is_file
+        self._planner = NamedPlanner(self.format, self.options, self.counts)
+        self._may_be_cut = False
 
     @abstractmethod
     def readings(self, line: bytes, *, may_be_cut: bool) -> Readings | None:
@@ -39,32 +39,45 @@ class _NamedDecoder(Decoder):
 
     def feed(self, data: bytes) -> list[Block]:
         lines = self._splitter.feed(data)
-        if self._splitter.overflowed and self.is_file:
-            raise FormatError(f"a line is longer than the limit of {MAX_LINE_BYTES:,} bytes")
+        self.refusal = LINE_TOO_LONG if self._splitter.overflowed else None
         return self._decode(lines)
 
+    def flush(self, *, only_if_sure: bool = False) -> list[Block]:
+        blocks = self._planner.flush(only_if_sure=only_if_sure)
+        self.is_holding = bool(self._planner.rows)
+        return blocks
+
     def finish(self) -> list[Block]:
-        return self._decode([self._splitter.take_unfinished()])
+        return self._decode([self._splitter.take_unfinished()]) + self.flush()
+
+    def replay(self, preamble: bytes, plan: ReadPlan | None, raw: Sequence[bytes]) -> list[Block]:
+        return self._planner.replay(plan, [self._frame(line) or {} for line in raw], raw)
 
     def reset(self) -> None:
         self._splitter.take_unfinished()
         self._may_be_cut = True
 
     def _decode(self, lines: list[bytes]) -> list[Block]:
-        seq, frames, raw, counts = [], [], [], self.counts
+        planner, counts = self._planner, self.counts
         for line in filter(bytes.strip, lines):
-            before = STAMP_BEFORE.match(line)
-            assert before
-            readings = self.readings(line[before.end() :], may_be_cut=self._may_be_cut)
-            self._may_be_cut = False
-            if readings and any(map(_is_reading, readings.values())):
-                seq.append(counts.frames + counts.corrupt)
-                frames.append({b"logger time": before[1]} | readings if before[1] else readings)
-                raw.append(line)
-                counts.frames += 1
-            elif readings is None and counts.frames:  # What comes before the first frame is boot text.
+            if frame := self._frame(line):
+                planner.seq.append(counts.frames + len(planner.rows) + counts.corrupt)
+                planner.rows.append(frame)
+                planner.lines.append(line)
+            elif frame is None and (counts.frames or planner.rows):  # What comes before the first frame is boot text.
                 counts.corrupt += 1
-        return self._table.blocks(seq, frames, raw) if seq else []
+        blocks = planner.blocks()
+        self.is_holding = bool(planner.rows)
+        return blocks
+
+    def _frame(self, line: bytes) -> Readings | None:
+        """It is empty for a line that holds no reading, and None for one that is damaged."""
+        before = STAMP_BEFORE.match(line)
+        assert before
+        readings, self._may_be_cut = self.readings(line[before.end() :], may_be_cut=self._may_be_cut), False
+        if not readings or not any(map(_is_reading, readings.values())):
+            return readings and {}
+        return {b"logger time": before[1]} | readings if before[1] else readings
 
 
 def _is_reading(cell: bytes) -> bool:

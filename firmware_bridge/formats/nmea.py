@@ -51,8 +51,8 @@ def _has_fix(sentence: pynmea2.NMEASentence) -> bool:
 class NmeaDecoder(Decoder):
     delimiter = b"\r\n"
 
-    def __init__(self, options: ReadOptions | None = None, *, is_file: bool = False) -> None:
-        super().__init__(options, is_file=is_file)
+    def __init__(self, options: ReadOptions | None = None) -> None:
+        super().__init__(options)
         self._splitter = LineSplitter()
         self._dated: datetime | None = None
         self._motion = math.nan, math.nan

@@ -99,6 +99,7 @@ class PolledDecoder(TextDecoder):
             )
             return []
         blocks = super().feed(separator.join([*cells, self._status] if self._poll.status_request else cells) + b"\n")
+        blocks += self.flush()
         self._problem = None if blocks else super().why_no_frames()
         if blocks:
             self._last_measurement, self._is_stamped = line, blocks[-1].time_s[-1] is not None

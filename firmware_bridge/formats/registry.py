@@ -93,9 +93,9 @@ else:
     FormatName = Literal[*FORMATS]
 
 
-def make_decoder(format_name: str, options: ReadOptions | None = None, *, is_file: bool = False) -> Decoder:
+def make_decoder(format_name: str, options: ReadOptions | None = None) -> Decoder:
     decoder: type[Decoder] = pkgutil.resolve_name(FORMATS[format_name].decoder)
-    return decoder(options, is_file=is_file)
+    return decoder(options)
 
 
 def format_of(head: bytes) -> str:

@@ -49,15 +49,13 @@ class UsualColumnsDecoder(Decoder):
         # A row that was cut short can have another layout's width, so one row never changes a layout that works.
         may_change = width != self._width_read and (not self._width_read or width == self._last_width)
         self._last_width = width
-        blocks = self._table.feed(line + self.delimiter)
+        blocks = self._table.feed(line + self.delimiter) + self._table.flush()
         if not blocks and may_change and width in self._layouts and is_time(line.partition(b",")[0]):
             self._table = self._table_of(self._layouts[width])
-            blocks = self._table.feed(line + self.delimiter)
+            blocks = self._table.feed(line + self.delimiter) + self._table.flush()
         if blocks:
             self._width_read = width
         return blocks
 
     def _table_of(self, columns: tuple[str, ...]) -> TextDecoder:
-        table = TextDecoder(msgspec.structs.replace(self.options, columns=columns))
-        table.counts = self.counts
-        return table
+        return TextDecoder(msgspec.structs.replace(self.options, columns=columns), self.counts)

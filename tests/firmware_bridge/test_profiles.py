@@ -6,6 +6,7 @@ from firmware_bridge.emulator.instrument import make_instrument
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.logs import Log
 from firmware_bridge.profiles import DEVICES
+from tests.firmware_bridge.formats.test_text import fed
 from tests.support import public_data
 
 
@@ -27,7 +28,7 @@ def methane(blocks):
 @pytest.mark.parametrize("device", DEVICES)
 def test_each_profile_gives_a_decoder_and_an_emulator(device):
     columns = {"columns": ["time", "CH4"]} if device == "picarro" else {}
-    assert source_settings({"port": "port", "device": device, **columns}).decoder().feed(b"\n") == []
+    assert fed(source_settings({"port": "port", "device": device, **columns}).decoder(), b"\n") == []
     assert make_instrument(device).settings["format"]
 
 
@@ -83,7 +84,7 @@ def test_real_lgr_rows_are_read_with_or_without_their_header(name, skipped_lines
     log = public_data(f"instruments/{name}")
     decoder = source_settings({"port": "port", "device": "lgr"}).decoder()
     sent = b"".join(log.read_bytes().splitlines(keepends=True)[skipped_lines:])
-    assert methane(decoder.feed(sent)) == methane(Log(log))
+    assert methane(fed(decoder, sent)) == methane(Log(log))
 
 
 def test_a_cut_row_never_passes_for_another_layout():
@@ -92,6 +93,6 @@ def test_a_cut_row_never_passes_for_another_layout():
         return ",".join(cells[:width]).encode() + b"\r\n"
 
     decoder = source_settings({"port": "port", "device": "aeris"}).decoder()
-    assert [ch4 for _, ch4 in methane(decoder.feed(row(0) + row(1, width=15) + row(2)))] == [2.001, 2.001]
+    assert [ch4 for _, ch4 in methane(fed(decoder, row(0) + row(1, width=15) + row(2)))] == [2.001, 2.001]
     assert decoder.feed(row(3, width=9)) == []
     assert "its rows have 9 cells" in decoder.why_no_frames()

@@ -21,7 +21,7 @@ from edge.bundle.loaded import load_bundle
 from edge.bundle.measure import trial_block
 from edge.daemon.config import load_config, source_settings
 from edge.monitors.kinds import NO_BUNDLE
-from edge.probe.finding import identify
+from edge.probe.identify import identify
 from edge.recordings.conversion import Conversion
 from edge.recordings.output import event_line
 from edge.recordings.reader import open_recordings
@@ -69,7 +69,7 @@ def _decode(decoder, data, *, is_file):
     """Decoded frames go on through the methane monitor, as odd values must not break that either."""
     pipeline = Pipeline(NO_BUNDLE, on_problem=len)
     blocks = decoder.feed(data[: len(data) // 2]) + decoder.feed(data[len(data) // 2 :])
-    for block in blocks + (decoder.finish() if is_file else []):
+    for block in blocks + (decoder.finish() if is_file else decoder.flush()):
         columns = len(block.layout.channels)
         assert block.cells.numbers(tuple(range(columns))).shape == (len(block), columns)
         assert len(block.time_s) == len(block.raw) == len(block) > 0
@@ -84,7 +84,7 @@ def _decode(decoder, data, *, is_file):
 def text(data):
     options = [ReadOptions(), ReadOptions(timezone="Europe/Berlin"), ReadOptions(columns=("time", "CH4", "lat"))]
     with contextlib.suppress(RoadwatchError):
-        _decode(make_decoder("csv", options[len(data) % 2], is_file=True), data, is_file=True)
+        _decode(make_decoder("csv", options[len(data) % 2]), data, is_file=True)
     _decode(make_decoder("csv", options[len(data) % 3]), data, is_file=False)  # A port's decoder refuses nothing.
 
 
@@ -104,7 +104,7 @@ def pairs(data):
 
 def _named(format_name, data):
     with contextlib.suppress(RoadwatchError):
-        _decode(make_decoder(format_name, is_file=True), data, is_file=True)
+        _decode(make_decoder(format_name), data, is_file=True)
     _decode(make_decoder(format_name), data, is_file=False)
 
 

@@ -10,12 +10,12 @@ from typing import NotRequired, TypedDict, Unpack
 import numpy as np
 
 from edge.recordings.recording import LogOptions
-from firmware_bridge.channels import channel_of, find_column, name_key
+from edge.recordings.vehicles import NO_LABEL, label_key
+from firmware_bridge.channels import channel_of, find_column, name_key, names_a_vehicle
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Channel, Floats
 from training.aps.folds import Flags, Trucks, trucks_of
-from training.ids import names_a_vehicle, names_an_id
-from training.labels import NO_LABEL, label_key
+from training.ids import names_an_id
 from training.table import Table, read_table
 
 MIN_ROWS = 50

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.monitors.sensors.pace import gap_s
-from edge.recordings.vehicles import FIRST_DATE_S, LEAST_ROWS_AN_ID
-from training.labels import NO_LABEL, label_key
+from edge.recordings.vehicles import Vehicles
 from training.table import Table
 
 _FOLDS, _MOST_FOLDS = 4, 5
@@ -13,39 +12,15 @@ _LARGEST_FOLD_SHARE = 0.7
 
 
 def vehicle_labels(table: Table) -> NDArray[np.str_]:
-    """From a table whose labels are the logs' own ids. Clips keep their label, and count as no vehicle."""
-    labels, logs = table.labels.astype(object), table.rows(~table.in_clip)
-    ids = _vehicles_by_id(logs)
-    labels[~table.in_clip] = _vehicles_by_time(logs) if ids is None else ids
+    """The logs' own ids, and numbers for logs that have none. Clips keep their label, and count as no vehicle."""
+    labels, vehicles = table.labels.astype(object), Vehicles()
+    unnamed = np.flatnonzero(table.labels == "")
+    logs = np.split(unnamed, np.flatnonzero(np.diff(table.log_index[unnamed])) + 1) if len(unnamed) else []
+    for rows in sorted(logs, key=lambda rows: np.nan_to_num(table.time_s[rows[0]])):
+        first_s, last_s = table.time_s[rows[[0, -1]]].tolist()
+        labels[rows] = f"no id {vehicles.start(table.channels, first_s)}"
+        vehicles.extend(table.channels, first_s, last_s)
     return labels.astype(str)
-
-
-def _vehicles_by_id(table: Table) -> NDArray[np.str_] | None:
-    """None unless every log names its vehicles. A row that names none is of the same vehicle as the row before."""
-    texts, text_of_row = np.unique(table.labels, return_inverse=True)
-    ids = np.array([label_key(text) for text in texts.tolist()], str)[text_of_row]
-    for index in np.unique(table.log_index):
-        rows = np.flatnonzero(table.log_index == index)
-        named = rows[~np.isin(ids[rows], list(NO_LABEL))]
-        if not len(named):
-            return None
-        ids[rows] = ids[named[(named.searchsorted(rows, side="right") - 1).clip(min=0)]]
-    return ids if len(np.unique(ids)) * LEAST_ROWS_AN_ID <= len(ids) else None
-
-
-def _vehicles_by_time(table: Table) -> NDArray[np.str_]:
-    """Logs are of one vehicle unless they were written at the same time."""
-    logs, log = np.unique(table.log_index, return_inverse=True)
-    spans_s = [(times[0], times[-1]) for times in (table.time_s[table.log_index == index] for index in logs)]
-    vehicles = np.zeros(len(logs), np.intp)
-    ends_s: list[float] = []
-    for index in np.argsort([start_s for start_s, _ in spans_s]).tolist():
-        start_s, end_s = spans_s[index]
-        free = (number for number, last_s in enumerate(ends_s) if not FIRST_DATE_S < start_s < last_s)
-        chosen = next(free, len(ends_s))
-        vehicles[index] = chosen
-        ends_s[chosen : chosen + 1] = [end_s]
-    return vehicles.astype(str)[log]
 
 
 def in_driving_order(table: Table) -> Table:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from edge.monitors.methane.verdict import Marks, MethaneVerdict
 from edge.scoring.join import MAX_POSITION_AGE_S
+from firmware_bridge.places import METRES_PER_DEGREE, distance_m
 
-METRES_PER_DEGREE = 111_195.0
 MAX_SPEED_M_PER_S = 50.0
 PARKED_BELOW_M_PER_S = 1.0
 
@@ -24,12 +24,6 @@ _Fix = tuple[float, float, float]
 _Whereabouts = tuple[float, float | None, float | None, float | None, Marks]
 """Time, latitude, longitude, speed and marks."""
 _NO_FIX: _Fix = (-math.inf, 0.0, 0.0)
-
-
-def distance_m(lat: float, lon: float, other_lat: float, other_lon: float) -> float:
-    """The distance between two nearby points."""
-    east_deg = (other_lon - lon + 180.0) % 360.0 - 180.0
-    return METRES_PER_DEGREE * math.hypot(other_lat - lat, east_deg * math.cos(math.radians(lat)))
 
 
 def _is_reachable(fix: _Fix, now_s: float, lat: float, lon: float) -> bool:

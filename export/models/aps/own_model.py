@@ -10,6 +10,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from edge.monitors.aps import DRIVERS_GRAPH, PROBABILITY_GRAPH, ApsSpec, Costs
+from edge.recordings.vehicles import label_key
 from export.graphs.builder import ROWS, GraphBuilder
 from export.graphs.classifiers.classifier import OwnClassifier, UnusableModelError, are_probabilities
 from export.graphs.proof import ProvenGraph, prove
@@ -27,7 +28,6 @@ from training.aps.folds import Flags
 from training.aps.report import add_unknown_rows, import_report
 from training.aps.study import LIBRARY_NAMES
 from training.columns import log_columns
-from training.labels import label_key
 from training.report import Report
 
 _KNOWN_QUANTILES = 0.1, 0.3, 0.5, 0.7, 0.9, 0.97

@@ -24,6 +24,4 @@ def as_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> Iterator[b
 
 def read_table(chunks: Iterable[bytes], options: ReadOptions, counts: Counts) -> Iterator[Block]:
     """Raises FormatError."""
-    decoder = TextDecoder(options, is_file=True)
-    decoder.counts = counts
-    return decoder.read_file(chunks)
+    return TextDecoder(options, counts).read_file(chunks)

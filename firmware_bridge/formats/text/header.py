@@ -1,14 +1,15 @@
 """Finding a table's header among titles, banners and licence text: it is the line that the first row fits."""
 
 import csv
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 
 import msgspec
 
-from firmware_bridge.channels import CH4, channel_of, channels_of, find_column, heading_of, is_unit, name_key
-from firmware_bridge.formats.text.numbers import MISSING, is_number
+from firmware_bridge.channels import CH4, channel_of, channels_of, find_column, is_unit, name_key
+from firmware_bridge.formats.text.numbers import MISSING, OTHER_UNITS, is_number, split_unit
 from firmware_bridge.formats.text.stamps import is_time
 from firmware_bridge.formats.text.time_names import time_name
 from firmware_bridge.frames import Channel
@@ -18,8 +19,9 @@ Separator = bytes | None
 
 SEPARATORS: tuple[Separator, ...] = (b"\t", b";", b",", b"|", None)
 SPARSE_NOTE = b"# Each row fills only some columns.\n"
-"""In a preamble, so that a few rows are read as the many before them were."""
-_OTHER_UNITS = {"secs", "msec", "ms", "hz", "ma", "nm", "kw"}
+"""Journals of version 2 have this before the header of such a table."""
+
+_LINE = re.compile(rb'(?:"[^"]*"|[^\r\n])+')  # A quoted heading may hold a line break.
 _UNITS_OR_NAMES = {"s", "v", "volt", "volts", "m", "miles", "rpm", "date", "time", "utc"}
 
 
@@ -75,7 +77,7 @@ def split_cells(line: bytes, separator: Separator) -> list[bytes]:
 
 
 def is_value(cell: bytes) -> bool:
-    return is_number(cell) or is_time(cell)
+    return is_number(split_unit(cell)[0]) or is_time(cell)
 
 
 def is_missing(cell: bytes) -> bool:
@@ -106,7 +108,7 @@ def texts_of(cells: Sequence[bytes]) -> list[str]:
 def _are_units(cells: Sequence[bytes]) -> bool:
     """A dash stands for no unit."""
     texts = [bare for text in texts_of(cells) if (bare := text.strip("()[]-").lower())]
-    units = sum((is_unit(text) or text in _OTHER_UNITS) and text not in _UNITS_OR_NAMES for text in texts)
+    units = sum((is_unit(text) or text in OTHER_UNITS) and text not in _UNITS_OR_NAMES for text in texts)
     maybe_units = sum(text in _UNITS_OR_NAMES or text.startswith(("utc", "gmt")) for text in texts)
     return units > 0 and 2 * (units + maybe_units) >= len(texts) and "ch4" not in texts
 
@@ -116,7 +118,7 @@ def _is_first_row(cells: Sequence[bytes], separator: Separator) -> bool:
     if separator is None or len(cells) <= 2:
         values = sum(map(is_value, cells))
         return values > 0 and 2 * (values + sum(map(is_missing, cells))) > len(cells)
-    if any(map(is_number, cells)) or is_time(cells[0]):
+    if any(map(is_number, cells)) or is_time(cells[0]) or all(map(is_value, cells)):
         return True
     return 2 * sum(map(is_missing, cells)) > len(cells) + 1 and not _are_units(cells)
 
@@ -134,9 +136,9 @@ def _header(names_line: bytes, units_line: bytes | None, separator: Separator) -
     return Header(separator, tuple(columns), (names_line, units_line) if units_line else (names_line,))
 
 
-def fitted_header(above: Sequence[bytes], line: bytes) -> Header | None:
+def fitted_header(above: Sequence[bytes], line: bytes, separators: Sequence[Separator]) -> Header | None:
     """The header, among the few lines above, of a table whose first row is `line`."""
-    for separator in SEPARATORS:
+    for separator in separators:
         cells = split_cells(line, separator)
         if len(cells) < 2 or line.startswith(b"#") or not without_empty_tail(cells):
             continue
@@ -169,13 +171,7 @@ def named_header(headings: Sequence[str], separator: Separator) -> Header:
 
 def header_of(preamble: bytes) -> Header:
     """The header that a layout's preamble holds."""
-    names, *units = preamble.replace(SPARSE_NOTE, b"").splitlines() or [b""]
+    names, *units = _LINE.findall(preamble.replace(SPARSE_NOTE, b"")) or [b""]
     widest = max(SEPARATORS[:-1], key=lambda separator: len(split_cells(names, separator)))
     is_spaced = len(split_cells(names, widest)) == 1 and len(channel_of(texts_of([names])[0]).name.split()) > 1
     return _header(names, units[0] if units else None, None if is_spaced else widest)
-
-
-def with_each_separator(header: Header) -> list[Header]:
-    """For a device that sends these columns and no header. Its own rows show the separator."""
-    headings = list(map(heading_of, header.columns))
-    return [header, *(named_header(headings, other) for other in SEPARATORS if other != header.separator)]

@@ -9,13 +9,19 @@ from itertools import islice
 import fastnumbers
 import numpy as np
 
+from firmware_bridge.channels import is_unit
 from firmware_bridge.errors import FormatError
-from firmware_bridge.formats.decoder import DecimalMark
 from firmware_bridge.frames import Floats
+from firmware_bridge.plan import DecimalMark
 
 MISSING = frozenset({b"", b"na", b"nan", b"n/a", b"#n/a", b"null", b"none", b"no data", b"-", b"?"})
 """In lower case. Any other text reads as missing too, but these do not make a row look like a header."""
+OTHER_UNITS = frozenset({"secs", "msec", "ms", "hz", "ma", "nm", "kw"})
+"""These are known to be units, though none is ever converted."""
+NEEDS_ITS_COLUMN = -math.inf
+"""Stands for a cell with a unit or a hemisphere. Only its column can tell 12W of longitude from 12W of power."""
 
+_WITH_UNIT = re.compile(rb"\s*([-+]?[\d.,]*\d) ?([^\d\s.,+-]\S{0,11})\s*").fullmatch
 _SPACING = re.compile(rb"(?<=\d)[ '](?=\d{3}(?!\d))")
 _NEGATIVE = re.compile(rb"\(([\d.,]+)\)|(\d+[.,]\d+|\d{1,3})-")  # Not "2024-", which is a cut date.
 _GROUPED = {
@@ -44,6 +50,12 @@ def is_number(cell: bytes) -> bool:
     return _NUMBER.fullmatch(_bare(cell)) is not None
 
 
+def split_unit(cell: bytes) -> tuple[bytes, str]:
+    """The number and the unit of a cell such as `48km/h`. Any other cell is returned whole, with no unit."""
+    unit = match[2].decode(errors="replace") if (match := _WITH_UNIT(cell)) else ""
+    return (match[1], unit) if match and (is_unit(unit) or unit.lower() in OTHER_UNITS) else (cell, "")
+
+
 def decimal_mark(cells: Iterable[bytes]) -> DecimalMark | None:
     """The mark that most of these cells show. `1,234` shows nothing, since it reads either way."""
     cells = list(cells)
@@ -53,7 +65,7 @@ def decimal_mark(cells: Iterable[bytes]) -> DecimalMark | None:
     for cell in cells:
         if (
             (b"." in cell or b"," in cell)
-            and _NUMBER.fullmatch(cell := _bare(cell))
+            and _NUMBER.fullmatch(cell := _bare(split_unit(cell)[0]))
             and not _EITHER_WAY.fullmatch(cell)
         ):
             last, other = (",", ".") if cell.rfind(b",") > cell.rfind(b".") else (".", ",")
@@ -61,17 +73,18 @@ def decimal_mark(cells: Iterable[bytes]) -> DecimalMark | None:
     return "," if votes[","] > votes["."] else "." if votes["."] else None
 
 
-def check_points_are_decimal(columns: Iterable[Sequence[bytes]]) -> None:
-    """Raises FormatError for a column such as 698 and 1.128, which a German spreadsheet writes for counts."""
+def doubt_about_points(columns: Iterable[Sequence[bytes]]) -> str:
+    """There is one for a column such as 698 and 1.128, which is how a German spreadsheet writes counts."""
     for cells in columns:
         if any(len(cell) == 3 and cell.isdigit() for cell in cells):
             for cell in filter(_EITHER_WAY.fullmatch, cells):
                 if b"." in cell:
-                    raise _either_way(cell)
+                    return _either_way(cell)
+    return ""
 
 
-def _either_way(cell: bytes) -> FormatError:
-    return FormatError(
+def _either_way(cell: bytes) -> str:
+    return (
         f"The {'comma' if b',' in cell else 'point'} in {cell.decode()!r} may be a decimal mark or may group "
         "thousands. Name the decimal mark with --decimal , or --decimal ."
     )
@@ -86,10 +99,10 @@ class _OtherSpellings(dict[bytes, float]):
 
     def __missing__(self, cell: bytes) -> float:
         text = _bare(cell)
-        if _HEMISPHERE.fullmatch(text):
-            return -math.inf  # Only its column can tell 12W of longitude from 12W of power.
+        if _HEMISPHERE.fullmatch(text) or split_unit(cell)[1]:
+            return NEEDS_ITS_COLUMN
         if self._mark is None and self._comma_may_group and b"," in text and _EITHER_WAY.fullmatch(text):
-            raise _either_way(text)
+            raise FormatError(_either_way(text))
         shows_both = b"." in text and b"," in text
         mark = (None if shows_both else self._mark) or decimal_mark([text]) or ("," if b"," in text else ".")
         if _GROUPED[mark].fullmatch(text):

@@ -1,17 +1,20 @@
 """Readings that each carry their own name, made into the rows of a table that grows a column for each new name."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import chain
+from typing import TypeVar
 
-import msgspec
+from msgspec.structs import replace
 
 from firmware_bridge.channels import channel_of, channels_of, heading_of, name_key
-from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.text.header import Header, is_value, texts_of
-from firmware_bridge.formats.text.table import SAMPLE_CELLS, Row, Table
-from firmware_bridge.frames import Block
+from firmware_bridge.formats.text.infer import infer_plan, rows_to_be_sure
+from firmware_bridge.formats.text.planner import Planner, Row, TablePlanner
+from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import MAX_NAMES
+from firmware_bridge.plan import ReadPlan
 
 Readings = dict[bytes, bytes]
 """Cells by heading."""
@@ -20,40 +23,70 @@ _KINDS = ("pid", "spn", "signal", "parameter", "variable", "metric", "measuremen
 _NAME_COLUMNS = (*(kind + "name" for kind in _KINDS), *_KINDS, "name", "key", "tag", "description")
 _VALUE_COLUMNS = ("value", "reading", "val", "result", "physicalvalue", *(kind + "value" for kind in _KINDS))
 _MAX_LONG_COLUMNS = 16  # A wider table is one of whole rows, which happens to have such columns.
-_MAX_BLOCK_CELLS = 1_000_000
+_MAX_BLOCK_CELLS, _MAX_SAMPLE_CELLS = 1_000_000, 20_000
 
 
-class GrowingTable:
-    def __init__(
-        self, stream_format: str, options: ReadOptions, *, is_file: bool, header: Header | None = None
-    ) -> None:
-        """`header` is the one that the readings stand below, if any."""
-        self._format, self._options, self._is_file, self._header = stream_format, options, is_file, header
-        self._headings: dict[bytes, bytes] = {}
+_Row = TypeVar("_Row")
+
+
+class GrowingPlanner(Planner[_Row]):
+    """The sample's names are the plan's columns. A later name, or a frame that lacks one, gives a new plan."""
+
+    def __init__(self, header: Header, stream_format: str, options: ReadOptions, counts: Counts) -> None:
+        """`header` is the one that the readings stand below. It has no lines if there is none."""
+        super().__init__(stream_format, b"".join(line + b"\n" for line in header.lines), options, counts)
+        self._header = header
         self._spellings: dict[tuple[str, str], bytes] = {}
         self._usual_spellings: set[bytes] = set()
-        self._table: Table | None = None
-        self._is_sparse = header is not None
+        self._empty: Readings = {}
 
-    def blocks(self, seq: list[int], frames: list[Readings], lines: list[bytes]) -> list[Block]:
-        """A file's columns are those of all the frames at hand. Raises FormatError for a file past the limit."""
-        frames = [frame if frame.keys() <= self._usual_spellings else self._respelled(frame) for frame in frames]
-        if self._is_file:
-            self._learn(frames)
-            most = _MAX_BLOCK_CELLS // max(len(self._headings), 1)
-            parts = (slice(start, start + most) for start in range(0, len(seq), most))
-            return [block for part in parts for block in self._blocks(seq[part], frames[part], lines[part])]
-        blocks, start = [], 0
-        for position, frame in enumerate(frames):
-            fits = frame.keys() <= self._headings.keys() and (self._is_sparse or len(frame) == len(self._headings))
-            if not (fits and self._table):
-                blocks += self._blocks(seq[start:position], frames[start:position], lines[start:position])
-                self._learn([frame])
-                start = position
-        return blocks + self._blocks(seq[start:], frames[start:], lines[start:])
+    @abstractmethod
+    def _readings(self, row: _Row) -> Readings: ...
 
-    def _respelled(self, frame: Readings) -> Readings:
+    def _infer(self, sample: Sequence[_Row]) -> ReadPlan:
+        frames, known = list(map(self._respelled, sample)), self._reader.plan if self._reader else None
+        headings = [*dict.fromkeys(chain(known.headings if known else (), *frames))]
+        problem = ""
+        if len(headings) > MAX_NAMES:  # Noise has filled the table, so it starts again.
+            problem = f"its readings have over {MAX_NAMES:,} different names, which is the limit"
+            headings = list(frames[-1])[:MAX_NAMES]
+        self._empty = dict.fromkeys(headings, b"")
+        is_sparse = bool(self._header.lines or (known and known.sparse)) or min(map(len, frames)) < len(headings)
+        header = Header(self._header.separator, tuple(channels_of(texts_of(headings))), ())
+        plan = infer_plan(header, self._cells(frames[: _MAX_SAMPLE_CELLS // max(len(headings), 1)]), self._options)
+        return replace(plan, headings=tuple(headings), sparse=is_sparse, problem=problem or plan.problem)
+
+    def _rows_to_be_sure(self) -> int:
+        """The names are known once a frame has brought no new one."""
+        *earlier, last = map(self._respelled, self._sample)
+        if not earlier or not last.keys() <= set(chain(*earlier)):
+            return len(self._sample) + 1
+        return rows_to_be_sure(self.plan, self._as_cells(self._sample))
+
+    def _as_cells(self, rows: Sequence[_Row]) -> list[Row]:
+        self._empty = dict.fromkeys(self.plan.headings, b"")
+        return self._cells(list(map(self._respelled, rows)))
+
+    def _read(self, seq: list[int], rows: list[_Row], lines: list[bytes]) -> list[Block]:
+        frames, blocks, start = list(map(self._respelled, rows)), [], 0
+        for at, frame in enumerate(frames):
+            fits = frame.keys() <= self._empty.keys() and (len(frame) == len(self._empty) or self.plan.sparse)
+            if at > start and (not fits or (at - start) * len(self._empty) > _MAX_BLOCK_CELLS):
+                blocks.append(self._block(seq[start:at], self._cells(frames[start:at]), lines[start:at]))
+                start = at
+            if not fits:
+                self._follow(self._infer([*self._sample[:8], rows[at]]))
+        return [*blocks, self._block(seq[start:], self._cells(frames[start:]), lines[start:])]
+
+    def _cells(self, frames: list[Readings]) -> list[Row]:
+        empty = self._empty
+        return [list((empty | frame).values())[: len(empty)] for frame in frames]
+
+    def _respelled(self, row: _Row) -> Readings:
         """Each name as it was first spelled. Two that differ only in spelling, as `t` and `T` do, may share a frame."""
+        frame = self._readings(row)
+        if frame.keys() <= self._usual_spellings:
+            return frame
         if len(self._spellings) > 2 * MAX_NAMES:
             self._spellings, self._usual_spellings = {}, set()
         first = [self._spellings.setdefault(_spelling_key(heading), heading) for heading in frame]
@@ -61,34 +94,9 @@ class GrowingTable:
         self._usual_spellings.update(headings[: 2 * MAX_NAMES - len(self._usual_spellings)])
         return dict(zip(headings, frame.values(), strict=True))
 
-    def _learn(self, frames: list[Readings]) -> None:
-        known = self._headings
-        headings = known | dict.fromkeys(chain.from_iterable(frames), b"")
-        if len(headings) > MAX_NAMES:
-            if self._is_file:
-                raise FormatError(f"its readings have over {MAX_NAMES:,} different names, which is the limit")
-            headings = dict.fromkeys(list(frames[0])[:MAX_NAMES], b"")  # Noise has filled the table: start again.
-        is_sparse = self._is_sparse or any(len(frame) < len(headings) for frame in frames)
-        if self._table and (headings, is_sparse) == (known, self._is_sparse):
-            return
-        self._headings, self._is_sparse = headings, is_sparse
-        columns = tuple(channels_of(texts_of(list(headings))))
-        header = Header(self._header.separator if self._header else b";", columns, ())
-        options = self._options if self._header else msgspec.structs.replace(self._options, decimal=".")
-        self._table = Table(
-            header, self._rows(frames[: SAMPLE_CELLS // max(len(columns), 1) + 1]), options, is_file=self._is_file
-        )
-        preamble = b"\n".join((*self._header.lines, b"")) if self._header else b""
-        self._table.layout = msgspec.structs.replace(
-            self._table.layout, format=self._format, preamble=preamble, sparse=is_sparse
-        )
-
-    def _rows(self, frames: list[Readings]) -> list[Row]:
-        empty = self._headings
-        return [list((empty | frame).values())[: len(empty)] for frame in frames]
-
-    def _blocks(self, seq: list[int], frames: list[Readings], lines: list[bytes]) -> list[Block]:
-        return [self._table.block(seq, self._rows(frames), lines)] if self._table and seq else []
+    def replay(self, plan: ReadPlan | None, rows: list[_Row], lines: Sequence[bytes]) -> list[Block]:
+        self._spellings = {_spelling_key(name): name for name in reversed(plan.headings)} if plan else self._spellings
+        return super().replay(plan, rows, lines)
 
 
 def _spelling_key(heading: bytes) -> tuple[str, str]:
@@ -96,10 +104,21 @@ def _spelling_key(heading: bytes) -> tuple[str, str]:
     return name_key(channel.name), channel.unit.lower().rstrip(".")
 
 
-class LongTable:
-    """A table with one reading a row: a name, a value and perhaps a unit, beside the columns that all rows share."""
+class NamedPlanner(GrowingPlanner[Readings]):
+    """For lines that name their own values. Programs write those, and with a decimal point."""
 
-    def __init__(self, header: Header, name: int, value: int, options: ReadOptions, *, is_file: bool) -> None:
+    def __init__(self, stream_format: str, options: ReadOptions, counts: Counts) -> None:
+        super().__init__(Header(b";", (), ()), stream_format, replace(options, decimal="."), counts)
+
+    def _readings(self, row: Readings) -> Readings:
+        return row
+
+
+class _LongPlanner(GrowingPlanner[Row]):
+    """For a table with one reading a row: a name, a value and perhaps a unit, beside columns that all share."""
+
+    def __init__(self, header: Header, name: int, value: int, options: ReadOptions, counts: Counts) -> None:
+        super().__init__(header, header.format, options, counts)
         keys = [name_key(column.name) for column in header.columns]
         self._name, self._value = name, value
         self._unit = next((keys.index(key) for key in ("unit", "units") if key in keys), None)
@@ -108,25 +127,22 @@ class LongTable:
             for at, column in enumerate(header.columns)
             if at not in (name, value, self._unit)
         ]
-        self._table = GrowingTable(header.format, options, is_file=is_file, header=header)
 
-    def blocks(self, seq: list[int], rows: list[Row], lines: list[bytes]) -> list[Block]:
-        frames = [{heading: row[at] for heading, at in self._shared} for row in rows]
-        for frame, row in zip(frames, rows, strict=True):
-            heading, unit = row[self._name].strip(), b"" if self._unit is None else row[self._unit].strip()
-            if (
-                unit or self._unit is None or is_value(row[self._value])
-            ):  # A row of `NO DATA` has no unit, and must not start a column.
-                frame[b"%s (%s)" % (heading, unit) if unit else heading] = row[self._value]
-        return self._table.blocks(seq, frames, lines)
+    def _readings(self, row: Row) -> Readings:
+        frame = {heading: row[at] for heading, at in self._shared}
+        heading, unit = row[self._name].strip(), b"" if self._unit is None else row[self._unit].strip()
+        # A row of `NO DATA` has no unit, and must not start a column.
+        if unit or self._unit is None or is_value(row[self._value]):
+            frame[b"%s (%s)" % (heading, unit) if unit else heading] = row[self._value]
+        return frame
 
 
-def table_for(header: Header, sample: Sequence[Row], options: ReadOptions, *, is_file: bool) -> Table | LongTable:
+def planner_for(header: Header, first_row: Row, options: ReadOptions, counts: Counts) -> Planner[Row]:
     keys = [name_key(column.name) for column in header.columns]
     names = [keys.index(key) for key in _NAME_COLUMNS if key in keys]
-    worded = [at for at in names if sample[0][at].strip() and not is_value(sample[0][at])]
+    worded = [at for at in names if first_row[at].strip() and not is_value(first_row[at])]
     name = next(iter(worded or [at for at in names if keys[at] in ("pid", "spn")]), None)
     value = next((keys.index(key) for key in _VALUE_COLUMNS if key in keys), None)
     if name is None or value is None or len(keys) > _MAX_LONG_COLUMNS:
-        return Table(header, sample, options, is_file=is_file)
-    return LongTable(header, name, value, options, is_file=is_file)
+        return TablePlanner(header, options, counts)
+    return _LongPlanner(header, name, value, options, counts)

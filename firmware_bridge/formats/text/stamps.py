@@ -1,14 +1,14 @@
 """Dates and times that are written as text."""
 
 import functools
-import logging
 import re
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta, tzinfo
 
-from firmware_bridge.errors import FormatError
-from firmware_bridge.formats.decoder import DateOrder, ReadOptions
+from firmware_bridge.errors import say_once
+from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.zones import OFFSET, zone_abbreviated, zone_named
+from firmware_bridge.plan import DateOrder
 
 EPOCH = datetime(1970, 1, 1)
 FIRST_DAY, LAST_DAY = 25_569, 73_051  # 1970 to 2100, counted as spreadsheets count dates.
@@ -23,9 +23,6 @@ _ZONE = re.compile(
     rf"|\(?(?P<name>\b[A-Z]\w+/[\w/-]+|\b(?i:[A-Z]{{2,4}}T|UTC|Z|MES?Z|MSK)\b)\)?"
 )
 _MONTHS_LIKE_ZONES = ("OCT", "SEPT", "SAT")
-
-log = logging.getLogger(__name__)
-_say_once = functools.lru_cache(maxsize=16)(log.warning)
 
 
 def is_time(cell: bytes) -> bool:
@@ -53,18 +50,14 @@ def date_order_of(chunks: Iterable[bytes]) -> DateOrder | None:
 class StampReader:
     """Reads one stream's stamps. A time of day alone falls on 1 January 1970."""
 
-    def __init__(self, options: ReadOptions, order: DateOrder | None, *, is_file: bool) -> None:
-        self.problem = ""
-        """Why stamps could not be read, if the user can mend that."""
-        self._options, self._is_file = options, is_file
+    def __init__(self, options: ReadOptions, order: DateOrder | None) -> None:
+        self._options, self._order = options, order
         self._given_zone = options.zone() if options.timezone else None
-        self._day_first = order == "dmy"
-        self._order_is_known = order is not None
         # The slow parser sees only the date and the hour, which repeat from row to row.
         self._hour = functools.lru_cache(maxsize=8)(self._parse_hour)
 
     def moment(self, stamp: str) -> datetime | None:
-        """With a zone if the stamp names one."""
+        """With a zone if the stamp names one. Raises FormatError if that zone is unclear."""
         try:
             return datetime.fromisoformat(stamp)
         except ValueError:
@@ -84,10 +77,10 @@ class StampReader:
             return day
         if len(day) == 5 and FIRST_DAY < int(day) < LAST_DAY:
             return spreadsheet_moment(int(day)).date().isoformat()
-        if len(day) == 6 and self._order_is_known:
+        if len(day) == 6 and self._order:
             return f"{day[:2]}/{day[2:4]}/{day[4:]}"
         if len(day) == 6:
-            _say_once("Dates of six digits were taken as year, month, day. For another order, use --date-order.")
+            say_once("Dates of six digits were taken as year, month, day. For another order, use --date-order.")
         return f"{('20' + day[:-4])[-4:]}-{day[-4:-2]}-{day[-2:]}"
 
     def _parse_hour(self, start: str, rest: str) -> datetime | None:
@@ -96,43 +89,32 @@ class StampReader:
         zone = None
         if (named := _ZONE.search(rest)) and (named["name"] or "").upper() not in _MONTHS_LIKE_ZONES:
             rest = f"{rest[: named.start()]} {rest[named.end() :]}"
-            if (zone := self.zone_of(named["offset"] or named["name"])) is None:
-                return None
+            zone = self.zone_of(named["offset"] or named["name"])
         text = start + rest
-        if numeric := NUMERIC_DATE.search(text.encode()):
-            self._settle_order(numeric)
+        numeric = None if self._order else NUMERIC_DATE.search(text.encode())
+        day_first = (self._is_day_first(numeric) if numeric else self._order == "dmy") and not text[:4].isdigit()
         try:
-            day_first = self._day_first and not text[:4].isdigit()
             return parser.parse(text, default=EPOCH, dayfirst=day_first, ignoretz=True).replace(tzinfo=zone)
         except (ValueError, ArithmeticError):
             return None
 
-    def zone_of(self, name: str) -> tzinfo | None:
-        """None for a zone that is unclear. Such frames have no time, and so on a port they go by their arrival."""
+    def zone_of(self, name: str) -> tzinfo:
+        """Raises FormatError for a zone that is unclear."""
         is_abbreviation = name.isalpha() and name.upper() not in ("UTC", "GMT", "Z")
-        try:
-            return (None if is_abbreviation else zone_named(name)) or zone_abbreviated(name, self._given_zone)
-        except FormatError as error:
-            self.problem = str(error)
-            if not self._is_file or self._hour.cache_info().currsize:  # A file that starts so is refused instead.
-                _say_once(f"Some frames have no time: {error}.")
-            return None
+        return (None if is_abbreviation else zone_named(name)) or zone_abbreviated(name, self._given_zone)
 
-    def _settle_order(self, numeric: re.Match[bytes]) -> None:
-        """A guess stands only until a date shows the order. A live device's date is today's, which shows it too."""
-        first, second = int(numeric[1]), int(numeric[3])
-        if self._order_is_known or first == second:
-            return
-        days = () if self._is_file else (date.today() + timedelta(shift) for shift in (-1, 0, 1))
-        today = next((day for day in days if {day.day, day.month} == {first, second}), None)
-        if today or max(first, second) > 12:
-            self._day_first = first == today.day if today else first > 12
-            self._order_is_known = max(first, second) <= 31
-            return
-        self._day_first = numeric[2] != b"/" or self._options.decimal == ","
+    def _is_day_first(self, numeric: re.Match[bytes]) -> bool:
+        """For a plan that has no order. A date that can be today's is today's, since a live device's is."""
+        first, second, year = int(numeric[1]), int(numeric[3]), int(numeric[4]) % 100
+        days = (date.today() + timedelta(shift) for shift in (-1, 0, 1))
+        today = next((day for day in days if {day.day, day.month} == {first, second} and day.year % 100 == year), None)
+        if today or max(first, second) > 12 or first == second:
+            return first == today.day if today else first > 12
+        is_day_first = numeric[2] != b"/" or self._options.decimal == ","
         if numeric[2] != b"." and min(first, second) > 0 and not self._hour.cache_info().currsize:
-            day, month = (first, second) if self._day_first else (second, first)
-            _say_once(
+            day, month = (first, second) if is_day_first else (second, first)
+            say_once(
                 f"The date {numeric[0].decode()} was taken as {day} {date(2000, month, 1):%B} {numeric[4].decode()}. "
-                f"To swap, use --date-order {'mdy' if self._day_first else 'dmy'}."
+                f"To swap, use --date-order {'mdy' if is_day_first else 'dmy'}."
             )
+        return is_day_first

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import NamedTuple
 
-from firmware_bridge.channels import name_key
+from firmware_bridge.channels import channel_of, find_column, name_key
 from firmware_bridge.formats.text.numbers import is_number
 from firmware_bridge.formats.text.stamps import CLOCK, NUMERIC_DATE, is_time
 from firmware_bridge.formats.text.time_names import TimeName, count_name, time_name, zone_in_heading
 from firmware_bridge.frames import Channel
+from firmware_bridge.plan import TimeColumns
 
 Row = Sequence[bytes]
 
@@ -20,30 +20,16 @@ _ROUNDED_EPOCH = re.compile(rb"1[.,]\d{1,7}E\+0?9")
 _HAS_DAY = re.compile(rb"\d[-/.]\d\d?[-/.]\d|[A-Za-z]{3}[- ,]+\d|\d{8}T")
 
 
-class TimeColumns(NamedTuple):
-    """Where the time is. Each field is a column's index."""
-
-    time: int
-    date: int | None = None
-    nanoseconds: int | None = None
-    zone: int | None = None
-    day_parts: tuple[int, ...] = ()
-    """A year, a month and a day; a year and its day; or a date."""
-    clock_parts: tuple[int, ...] = ()
-    """The hour, and as many of the minute, second and millisecond as have columns."""
-
-    def indices(self) -> list[int]:
-        whole = [at for at in (self.date, self.time, self.nanoseconds, self.zone) if at is not None]
-        return [*self.day_parts, *self.clock_parts] or whole
-
-
 class TimeFinder:
-    def __init__(self, columns: Sequence[Channel], sample: Sequence[Row]) -> None:
+    def __init__(self, columns: Sequence[Channel], sample: Sequence[Row], stated: str | None) -> None:
         self._index_of = {name_key(column.name): index for index, column in reversed(list(enumerate(columns)))}
         self.names = {index: name for index, column in enumerate(columns) if (name := time_name(column))}
         self._in_utc = {index for index in self.names if (zone_in_heading(columns[index]) or "").upper() == "UTC"}
         first = [cell.strip() for cell in sample[0]]
-        self._split = self._split_time(first)
+        self._is_stated, self._stated = bool(stated), find_column(channel_of(stated), columns) if stated else None
+        if self._stated is not None:
+            self.names.setdefault(self._stated, count_name(columns[self._stated]) or TimeName("time"))
+        self._split = None if stated else self._split_time(first)
         if not self._split:
             self._add_unnamed(columns, first)
         self._nanoseconds = self._index_of.get("nanoseconds")
@@ -77,20 +63,24 @@ class TimeFinder:
             self.names[0] = name
 
     def find(self, rows: Sequence[Row]) -> tuple[TimeColumns, list[Row]] | None:
-        """The best columns that hold a time in these rows, and the rows in which they do."""
+        """The best columns for the time, and the rows in which they hold one."""
+        if not (self.names or self._split) or (self._is_stated and self._stated is None):
+            return None
         if self._split:
             return self._split, list(rows)
         holding = {at: [row for row in rows if is_number(row[at]) or is_time(row[at])] for at in self.names}
         # A spreadsheet rounds seconds to 1.49E+09 unless told not to. Another column may still be whole.
         first = {at: held[0][at].strip() for at, held in holding.items() if held}
         first = {at: cell for at, cell in first.items() if not _ROUNDED_EPOCH.fullmatch(cell)}
+        if not first and any(holding.values()):
+            return None
+        if not first:  # A device may start before its clock does, and then only the headings can tell.
+            first, holding = dict.fromkeys(self.names, b""), {at: list(rows) for at in self.names}
         if self._nanoseconds is not None and (seconds := self._index_of.get("seconds", -1)) in first:
             return TimeColumns(seconds, nanoseconds=self._nanoseconds), holding[seconds]
         days = [at for at, cell in first.items() if self._is_day(at, cell)]
         times = [at for at in first if at not in days]
-        if not first:
-            return None
-        time = min(times or days, key=lambda at: self._rank(at, first[at], has_day=bool(days)))
+        time = min(times or days, key=lambda at: (at != self._stated, self._rank(at, first[at], has_day=bool(days))))
         date = None
         if times and days and not _HAS_DAY.search(first[time]) and not _is_epoch(first[time]):
             date = min(days, key=lambda at: ((at in self._in_utc) != (time in self._in_utc), abs(at - time)))

@@ -4,28 +4,28 @@ import re
 from typing import NamedTuple
 
 from firmware_bridge.channels import heading_of, name_key
-from firmware_bridge.formats.decoder import DateOrder
 from firmware_bridge.formats.zones import OFFSET, world_offsets
 from firmware_bridge.frames import Channel
+from firmware_bridge.plan import DateOrder, TimeUnit
 
-_UNITS = {
-    "s sec secs second seconds": 1.0,
-    "ms msec msecs milli millis millisec millisecond milliseconds": 1e-3,
-    "us μs usec μsec usecs μsecs micros microsecond microseconds": 1e-6,
-    "ns nsec nsecs nanos nanosecond nanoseconds": 1e-9,
-    "min mins minute minutes": 60.0,
-    "h hr hrs hour hours": 3600.0,
-    "day days": 86_400.0,
+_SPELLINGS: dict[TimeUnit, str] = {
+    "s": "s sec secs second seconds",
+    "ms": "ms msec msecs milli millis millisec millisecond milliseconds",
+    "us": "us μs usec μsec usecs μsecs micros microsecond microseconds",
+    "ns": "ns nsec nsecs nanos nanosecond nanoseconds",
+    "min": "min mins minute minutes",
+    "h": "h hr hrs hour hours",
+    "day": "day days",
 }
-SECONDS_PER_UNIT = {name: seconds for names, seconds in _UNITS.items() for name in names.split()}
+_UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _WHOSE = "utc|gmt|local|system|sys|gps|device|pc|log|logger|sample|elapsed|unix|posix|iso|rtc"
 _TIME_NAME = re.compile(
     rf"(?P<whose>(?:{_WHOSE}){{0,2}})(?P<what>epochtime|epoch|timestamps?|datetime|time|date|seconds|millis|micros|)"
-    rf"(?:{_WHOSE}|epoch){{0,2}}(?:in)?(?P<unit>{'|'.join(SECONDS_PER_UNIT)})?"
+    rf"(?:{_WHOSE}|epoch){{0,2}}(?:in)?(?P<unit>{'|'.join(_UNITS)})?"
 )
 # Only trusted in a first column, since engines report such times as measurements.
 _COUNT_NAME = re.compile(
-    rf"(?:t|uptime|zeit|temps|tiempo|timesince(?:start|boot)|reltime)(?P<unit>{'|'.join(SECONDS_PER_UNIT)})?"
+    rf"(?:t|uptime|zeit|temps|tiempo|timesince(?:start|boot)|reltime)(?P<unit>{'|'.join(_UNITS)})?"
 )
 _ZONE = re.compile(
     rf"(?i:(?=UTC|GMT){OFFSET.pattern}|(?:UTC|GMT)(?:[ _]?(?:minus|plus)?[ _]?\d[\d:_]*)?)"
@@ -37,7 +37,7 @@ _ABBREVIATION = re.compile(r"(?<![a-z])[a-z]{2,3}t(?![a-z])", re.I)
 class TimeName(NamedTuple):
     what: str
     whose: str = ""
-    seconds_per_count: float | None = None
+    unit: TimeUnit | None = None
 
 
 def time_name(column: Channel) -> TimeName | None:
@@ -48,19 +48,19 @@ def time_name(column: Channel) -> TimeName | None:
         match = zoned if zoned["what"] and zone_in_heading(column) else None  # `time_edt`, and not `Wait time`.
     if not match or not (match["what"] or match["whose"] in ("utc", "unix", "elapsed")):
         return None
-    return TimeName(match["what"], match["whose"], _seconds_per_count(match["unit"] or match["what"], column))
+    return TimeName(match["what"], match["whose"], _unit(match["unit"] or match["what"], column))
 
 
 def count_name(first_column: Channel) -> TimeName | None:
     """`t (ms)` and `uptime_s` name a time only with their unit."""
     match = _COUNT_NAME.fullmatch(name_key(first_column.name))
-    seconds = match and _seconds_per_count(match["unit"], first_column)
-    return TimeName("time", "", seconds) if seconds else None
+    unit = _unit(match["unit"], first_column) if match else None
+    return TimeName("time", "", unit) if unit else None
 
 
-def _seconds_per_count(in_name: str, column: Channel) -> float | None:
+def _unit(in_name: str, column: Channel) -> TimeUnit | None:
     in_brackets = re.match(r"\w+(?![\w:/-])", column.unit.lower())
-    return SECONDS_PER_UNIT.get(in_brackets[0] if in_brackets else "", SECONDS_PER_UNIT.get(in_name))
+    return _UNITS.get(in_brackets[0] if in_brackets else "", _UNITS.get(in_name))
 
 
 def origin_in_heading(column: Channel) -> str | None:

@@ -1,4 +1,4 @@
-"""What a column's cells mean beyond their digits: fill values, and positions with a hemisphere."""
+"""What a column's cells mean beyond their digits: fill values, units, and positions with a hemisphere."""
 
 import math
 import re
@@ -7,108 +7,39 @@ from operator import ge, itemgetter, le
 
 import numpy as np
 
-from firmware_bridge.channels import CH4, LATITUDE, LONGITUDE, find_columns, name_key
-from firmware_bridge.formats.text.numbers import NumberReader
+from firmware_bridge.channels import CH4, ColumnError, conversion, find_column, is_unit
+from firmware_bridge.formats.text.numbers import NEEDS_ITS_COLUMN, NumberReader, split_unit
 from firmware_bridge.frames import Channel, Floats
+from firmware_bridge.plan import Angle, ReadPlan
 
 Row = Sequence[bytes]
 
 _NINES = [float("9" * digits + tail) for digits in range(3, 10) for tail in ("", ".9", ".99", ".999", ".9999")]
 _LOW_FILLS = [-99.9, -99.99, -6999.0, -7777.0, -8888.0, -32767.0, -32768.0, *(-nines for nines in _NINES)]
-_HIGH_FILLS = [nines for nines in _NINES if nines > 1000]
-_FILLS = frozenset(_LOW_FILLS + _HIGH_FILLS)
+HIGH_FILLS = [nines for nines in _NINES if nines > 1000]
+_FILLS = frozenset(_LOW_FILLS + HIGH_FILLS)
 _HUGE = 1e30  # netCDF's fill is 9.97e36, and others use the largest float.
-
 _ANGLE = re.compile(
     r"([NSEW]?)\s*(-?)(\d+(?:\.\d+)?)(?:[^\dNSEW.]+(\d+(?:\.\d+)?)(?:[^\dNSEW.]+(\d+(?:\.\d+)?))?)?[^\dNSEW]*([NSEW]?)"
 )
-_SIDES = {LATITUDE: ("north", "south"), LONGITUDE: ("east", "west")}
 
 
-def _is_fill(value: float) -> bool:
+def is_fill(value: float) -> bool:
     return value in _FILLS or not abs(value) < _HUGE
-
-
-class _Coordinate:
-    """A latitude or a longitude. Its hemisphere may be in each cell, in a column of its own, or in the heading."""
-
-    def __init__(self, kind: Channel, index: int, columns: Sequence[Channel], sample: Sequence[Row]) -> None:
-        self.index, self.limit = index, 90 if kind == LATITUDE else 360
-        plus, minus = _SIDES[kind]
-        self._letters = (plus[0] + minus[0]).upper()
-        unit = re.sub(r"^(?:decimal)?(?:deg(?:rees?)?|o)?", "", name_key(columns[index].unit))
-        side = unit or re.sub(r"^(?:lat(?:itude)?|lon(?:g|gitude)?)", "", name_key(columns[index].name))
-        self._heading_letter = side[0].upper() if side in (plus, plus[0], minus, minus[0], plus[0] + minus[0]) else ""
-        self._is_packed = "ddmm" in unit
-        self.unit_is_form = self._is_packed or bool(unit and self._heading_letter)
-        names = re.compile(rf"{plus[0]}{minus[0]}(?:ind\w*)?|{plus}{minus}|{kind.name[:3]}\w*(?:hemi?\w*|dir\w*|ref)")
-        words = {word.encode() for word in (plus, plus[0], minus, minus[0])}
-
-        def holds_sides(at: int) -> bool:
-            key, cells = name_key(columns[at].name), (row[at].strip().lower() for row in sample)
-            is_beside = abs(at - index) == 1 and "wind" not in key
-            return bool(names.fullmatch(key)) or (is_beside and set() < set(filter(None, cells)) <= words)
-
-        self.side_column = next((at for at in range(len(columns)) if at != index and holds_sides(at)), None)
-        self.is_signed = self.side_column is None and self._heading_letter not in ("S", "W")
-        self.is_plain = self.is_signed and not self._is_packed
-
-    def degrees(self, row: Row, number: float) -> float:
-        """`number` is the cell's value, if it is a number in any spelling. Its leading zeros still tell its form."""
-        text = row[self.index].decode("latin-1").strip()
-        text = f"{number:.10f}" if math.isfinite(number) and not text.startswith("00") else text
-        angle = _ANGLE.fullmatch(re.sub("ORTH|OUTH|AST|EST|DEG", "", text.upper()).replace(",", "."))
-        if not angle:
-            return math.nan
-        before, minus, whole, minutes, seconds, after = angle.groups("")
-        beside = "" if self.side_column is None else row[self.side_column].decode("latin-1").strip()[:1].upper()
-        letter = before or after or beside or self._heading_letter
-        degrees = float(whole) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
-        looks_packed = letter and not minus and (degrees > self.limit or len(whole.partition(".")[0]) > 3)
-        if self._is_packed or looks_packed:  # NMEA's ddmm.mmmm.
-            degrees = degrees // 100 + degrees % 100 / 60 if degrees % 100 < 60 else math.nan
-        if letter not in self._letters or not degrees <= self.limit or not (letter or self.is_signed or minus):
-            return math.nan
-        return -degrees if minus or letter in ("S", "W") else degrees
-
-
-class Values:
-    """Makes a reader for each set of columns that is asked for."""
-
-    def __init__(
-        self, columns: Sequence[Channel], sample: Sequence[Row], numbers: NumberReader, missing: Sequence[float]
-    ) -> None:
-        self.sample, self.numbers, self.missing = sample, numbers, missing
-        self.methane, *found = find_columns([CH4, LATITUDE, LONGITUDE], columns)
-        self.coordinates = {
-            index: _Coordinate(kind, index, columns, sample)
-            for kind, index in zip((LATITUDE, LONGITUDE), found, strict=True)
-            if index is not None
-        }
-
-    def least_high_fill(self, index: int) -> float:
-        """9999 is a fill only far above a column's other values. A counter gets there, and so does a large leak."""
-        values = [value for value in self.numbers.floats([row[index] for row in self.sample]) if not _is_fill(value)]
-        if index == self.methane or values == sorted(values):
-            return _HUGE
-        return min(max(2 * max(values), min(_HIGH_FILLS)), _HUGE)
 
 
 class ValueReader:
     """Reads some of a table's columns as numbers. Only a value outside its column's bounds gets a second look."""
 
-    def __init__(self, indices: Sequence[int], values: Values) -> None:
+    def __init__(self, indices: Sequence[int], plan: ReadPlan, numbers: NumberReader) -> None:
         start, self._width = indices[0] if indices else 0, len(indices)
         in_a_run = list(indices) == list(range(start, start + self._width))
         self._pick = itemgetter(slice(start, start + self._width)) if in_a_run else itemgetter(*indices)
-        self._numbers, self._missing = values.numbers, values.missing
-        self._coordinates = [
-            (slot, values.coordinates[at]) for slot, at in enumerate(indices) if at in values.coordinates
-        ]
-        self._floors = [max(_LOW_FILLS)] * self._width
-        self._ceilings = [values.least_high_fill(index) for index in indices]
-        for slot, coordinate in self._coordinates:
-            self._floors[slot] = -180.001 if coordinate.is_plain else math.inf
+        self._indices, self._plan, self._numbers, self._missing = indices, plan, numbers, plan.missing
+        self._methane = find_column(CH4, [Channel(column.name, column.unit) for column in plan.columns])
+        columns = [plan.columns[at] for at in indices]
+        self._floors = [_floor(column.angle) for column in columns]
+        self._ceilings = [column.least_fill or _HUGE for column in columns]
         self._bounds = np.array(self._floors), np.array(self._ceilings)
 
     def read(self, rows: Sequence[Row]) -> Floats:
@@ -125,8 +56,53 @@ class ValueReader:
             values[np.isin(values, self._missing)] = np.nan
         odd = (values <= self._bounds[0]) | (values >= self._bounds[1])
         if np.count_nonzero(odd):
-            values[odd] = [math.nan if _is_fill(value) else value for value in values[odd].tolist()]
-            for slot, coordinate in self._coordinates:
-                for row in np.flatnonzero(odd[:, slot]).tolist():
-                    values[row, slot] = coordinate.degrees(rows[row], values[row, slot])
+            places = zip(np.argwhere(odd).tolist(), values[odd].tolist(), strict=True)
+            values[odd] = [self._second_look(rows[row], self._indices[slot], value) for (row, slot), value in places]
         return values
+
+    def _second_look(self, row: Row, at: int, value: float) -> float:
+        column, number = self._plan.columns[at], math.nan if is_fill(value) else value
+        if column.angle:
+            return _degrees(column.angle, row, at, number)
+        digits, unit = split_unit(row[at]) if value == NEEDS_ITS_COLUMN else (b"", "")
+        if not unit:
+            return number
+        wanted = column.unit or (CH4.unit if at == self._methane else "")
+        if not is_unit(wanted) and unit not in ("%", wanted):
+            return math.nan  # Nothing says what the column's other cells are in.
+        try:
+            scale, offset = conversion(Channel(column.name, unit), wanted) if is_unit(wanted) else (1.0, 0.0)
+        except ColumnError:
+            return math.nan
+        [number] = self._numbers.floats([digits])
+        return math.nan if number in _LOW_FILLS or number in self._missing else number * scale + offset
+
+
+def _is_signed(angle: Angle) -> bool:
+    return angle.side_column is None and angle.heading_letter not in ("S", "W")
+
+
+def _floor(angle: Angle | None) -> float:
+    """A position that is not a plain signed number always needs its second look."""
+    if angle is None:
+        return max(_LOW_FILLS)
+    return -180.001 if _is_signed(angle) and not angle.is_packed else math.inf
+
+
+def _degrees(angle: Angle, row: Row, at: int, number: float) -> float:
+    """`number` is the cell's value, if it is a number in any spelling. Its leading zeros still tell its form."""
+    text, limit = row[at].decode("latin-1").strip(), 90 if angle.letters == "NS" else 360
+    text = f"{number:.10f}" if math.isfinite(number) and not text.startswith("00") else text
+    match = _ANGLE.fullmatch(re.sub("ORTH|OUTH|AST|EST|DEG", "", text.upper()).replace(",", "."))
+    if not match:
+        return math.nan
+    before, minus, whole, minutes, seconds, after = match.groups("")
+    beside = "" if angle.side_column is None else row[angle.side_column].decode("latin-1").strip()[:1].upper()
+    letter = before or after or beside or angle.heading_letter
+    degrees = float(whole) + float(minutes or 0) / 60 + float(seconds or 0) / 3600
+    looks_packed = letter and not minus and (degrees > limit or len(whole.partition(".")[0]) > 3)
+    if angle.is_packed or looks_packed:
+        degrees = degrees // 100 + degrees % 100 / 60 if degrees % 100 < 60 else math.nan
+    if letter not in angle.letters or not degrees <= limit or not (letter or _is_signed(angle) or minus):
+        return math.nan
+    return -degrees if minus or letter in ("S", "W") else degrees

@@ -34,7 +34,7 @@ logging.getLogger("asammdf").disabled = True  # It prints a traceback for damage
 
 def read_can_log(file: BinaryIO, options: ReadOptions, counts: Counts) -> Iterator[Block]:
     """Raises FormatError."""
-    decoder = CandumpDecoder(options, is_file=True, counts=counts)
+    decoder = CandumpDecoder(options, counts=counts)
     lines = filter(None, candump_lines(file, options))
     return decoder.read_file(iter(lambda: b"".join(itertools.islice(lines, _FRAMES_AT_ONCE)), b""))
 

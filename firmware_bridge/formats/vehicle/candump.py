@@ -40,24 +40,28 @@ class CandumpDecoder(Decoder):
     delimiter = PAUSE_LINE
     max_rate_hz = 20_000
 
-    def __init__(
-        self, options: ReadOptions | None = None, *, is_file: bool = False, counts: Counts | None = None
-    ) -> None:
+    def __init__(self, options: ReadOptions | None = None, counts: Counts | None = None) -> None:
         """Raises RoadwatchError for a DBC file that cannot be used."""
-        super().__init__(options, is_file=is_file)
-        self.counts = counts or self.counts
+        super().__init__(options, counts)
         self._bus = Bus(self.options, self.counts)
         self._layout = Layout("candump", self._bus.channels, sparse=True, stepwise=self._bus.stepwise)
         self._splitter = LineSplitter()
         self._transfers = Transfers(lambda can_id: self._bus.sender_of(b"%08X" % can_id), self.counts)
         self._use_of = functools.lru_cache(REMEMBERED_IDS)(self._find_use)
         self._messages: dict[bytes, bytes] = {}
-        self._row_s = -math.inf
+        self._row_s = self._heard_s = -math.inf
         self._rows: list[tuple[float, list[float], list[Report], bytes]] = []
         self._rows_given = 0
 
     def feed(self, data: bytes) -> list[Block]:
         self._take(self._splitter.feed(data))
+        return self._blocks()
+
+    def flush(self, *, only_if_sure: bool = False) -> list[Block]:
+        """Frames of no interest show that a row's time is over, too."""
+        if self.is_holding:
+            self.is_holding = False
+            self._end_row()
         return self._blocks()
 
     def finish(self) -> list[Block]:
@@ -104,9 +108,8 @@ class CandumpDecoder(Decoder):
                 messages[id_digits] = digits
             elif other:
                 self._take_other(other.strip())
-        # On a live bus, frames of no interest show that the row's time is over, too.
-        if not self.is_file and found and float(found[-1][0] or 0) - self._row_s >= ROW_PERIOD_S:
-            self._end_row()
+        self._heard_s = float(found[-1][0] or 0) if found else self._heard_s
+        self.is_holding = bool(messages) and self._heard_s - self._row_s >= ROW_PERIOD_S
 
     def _take_other(self, line: bytes) -> None:
         self.counts.frames -= 1

@@ -52,8 +52,8 @@ class Elm327Decoder(Decoder):
 
     delimiter = b">"
 
-    def __init__(self, options: ReadOptions | None = None, *, is_file: bool = False) -> None:
-        super().__init__(options, is_file=is_file)
+    def __init__(self, options: ReadOptions | None = None) -> None:
+        super().__init__(options)
         self._asked_s = 0.0
         self._awaits_reply: bool = False
         self._command: bytes = _RESET

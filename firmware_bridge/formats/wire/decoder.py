@@ -50,8 +50,8 @@ class WireDecoder(Decoder):
 
     delimiter = DELIMITER
 
-    def __init__(self, options: ReadOptions | None = None, *, is_file: bool = False) -> None:
-        super().__init__(options, is_file=is_file)
+    def __init__(self, options: ReadOptions | None = None) -> None:
+        super().__init__(options)
         self._partial = b""
         self._run = _Run()
         self._blocks: list[Block] = []

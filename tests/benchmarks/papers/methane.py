@@ -7,7 +7,6 @@ from pathlib import Path
 
 from edge.bundle.budget import DEFAULT_BUDGET_MIB, bundle_allowance_mib
 from edge.monitors.kinds import NO_BUNDLE
-from edge.monitors.methane.location import distance_m
 from edge.monitors.methane.plumes import Plume
 from edge.recordings.recording import LogOptions
 from edge.recordings.replay import replay
@@ -15,6 +14,7 @@ from edge.scoring.facts import SourceFacts
 from edge.scoring.records import FrameRecord, verdicts_of
 from export.models.methane.command import SHARE_OF_BUNDLE_MEMORY
 from export.models.methane.graph import estimated_memory_mib
+from firmware_bridge.places import distance_m
 from tests.benchmarks.markdown import markdown_table
 from tests.edge.monitors.methane.drives import northward
 from tests.edge.monitors.methane.drives import scored as score_drive

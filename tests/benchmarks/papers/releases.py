@@ -12,13 +12,13 @@ from statistics import median
 import numpy as np
 
 from edge.monitors.kinds import NO_BUNDLE
-from edge.monitors.methane.location import METRES_PER_DEGREE, distance_m
 from edge.recordings.recording import LogOptions
 from edge.scoring.facts import SourceFacts
 from export.survey.findings import findings_of
 from export.survey.route import in_space_m, lengths
 from export.survey.rows import LeakRow
 from export.survey.survey import gather
+from firmware_bridge.places import METRES_PER_DEGREE, distance_m
 from tests.benchmarks.markdown import markdown_table
 from tests.benchmarks.papers.methane import against_reference
 from tests.edge.monitors.methane.drives import CLEAN_PPM, START_S, plumes_of, with_tracers, write_log

@@ -41,9 +41,8 @@ def test_bytes_that_give_no_verdict_raise_source_blind_until_they_do(rig, header
     assert reason in daemon.log
     device.send_clean_air()
     assert daemon.until_events("source_back")["id"] == blind["id"]
-    daemon.until_status(
-        lambda status: (status.sources["analyser"].problem, status.sources["analyser"].alarms) == (None, [])
-    )
+    source = daemon.until_status(lambda status: not status.sources["analyser"].problem).sources["analyser"]
+    assert {alarm.event for alarm in source.alarms} <= {"source_problem"}  # That one has a hold-off.
     daemon.stop()
 
 

@@ -21,6 +21,7 @@ from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.registry import make_decoder
 from firmware_bridge.formats.wire.encoder import WireEncoder
 from firmware_bridge.formats.wire.schema import Field
+from tests.firmware_bridge.formats.test_text import fed
 from tests.support import refusal
 
 MIB = 2**20
@@ -46,7 +47,7 @@ def scored_blocks():
     ]
     pipeline = Pipeline(NO_BUNDLE)
     for arrival_s, (source, data) in enumerate(arrivals, start=100):
-        for block in decoders[source].feed(data):
+        for block in fed(decoders[source], data):
             block.arrival_s = [float(arrival_s)] * len(block)
             yield source, block, pipeline.score(source, block)
 

@@ -11,12 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.daemon.config import source_settings
-from edge.probe.finding import identify
+from edge.probe.identify import identify
 from firmware_bridge.channels import CH4, LATITUDE, find_column
 from firmware_bridge.emulator.device import Device
 from firmware_bridge.logs import Log
 from tests.edge.daemon.conftest import rig  # noqa: F401
 from tests.edge.daemon.test_devices import drive, playing  # noqa: F401
+from tests.firmware_bridge.formats.test_text import fed
 from tests.support import public_data, refusal, roadwatch
 
 # ruff: noqa: F811  (fixtures)
@@ -43,7 +44,7 @@ def last_reading(blocks):
 
 
 def read_with(table, data):
-    return source_settings({"port": "port", **table}).decoder().feed(data)
+    return fed(source_settings({"port": "port", **table}).decoder(), data)
 
 
 @pytest.mark.parametrize(("name", "expected"), INSTRUMENTS.items())

@@ -52,18 +52,6 @@ def test_stamps_of_0_among_good_ones_cause_no_leap(arrivals_s, lost):
     assert clocked(stamps_s, arrivals_s, cuts=range(30))[0][-1] == pytest.approx(stamps_s[-1], abs=3)
 
 
-@pytest.mark.parametrize("period_s", [0.02, 0.1, 1, 10])
-def test_a_live_count_of_milliseconds_is_known_by_its_pace(period_s):
-    arrivals_s = [500 + row * period_s for row in range(100)]
-    times_s, _ = clocked([3000 + row * period_s * 1000 for row in range(100)], arrivals_s)
-    assert times_s[-1] - times_s[-11] == pytest.approx(10 * period_s)
-
-
-def test_a_count_of_milliseconds_may_give_way_to_the_date():
-    times_s, _ = clocked([*(1000.0 * row for row in range(10)), *seconds(10, 1.7e9)], seconds(20, 500))
-    assert times_s[1:] == seconds(19, 1000)
-
-
 def test_seconds_that_are_played_a_thousand_times_too_fast_stay_seconds():
     assert clocked(seconds(3000), [500 + row / 1000 for row in range(3000)])[0] == seconds(3000)
 

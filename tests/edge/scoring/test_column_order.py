@@ -7,6 +7,7 @@ from edge.daemon.config import source_settings
 from edge.scoring.binding import Selection
 from firmware_bridge.channels import CH4
 from firmware_bridge.logs import Log
+from tests.firmware_bridge.formats.test_text import fed
 from tests.support import public_data
 
 STOCK = ("CO2", "CO2_dry", "CH4", "CH4_dry", "H2O")
@@ -18,7 +19,7 @@ def methane_read(columns, rows):
         {"port": "port", "format": "csv", "columns": ["time", *columns], "units": {"CH4": "ppm"}}
     )
     lines = [",".join(map(str, [1_700_000_000 + second, *row])) + "\n" for second, row in enumerate(rows)]
-    [block] = settings.decoder().feed("".join(lines).encode())
+    [block] = fed(settings.decoder(), "".join(lines).encode())
     selection = Selection([CH4], block.layout, settings.facts)
     return selection.read(block)[:, 0], selection.unit_doubt
 

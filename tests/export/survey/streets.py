@@ -5,11 +5,11 @@ from itertools import pairwise
 import numpy as np
 
 from edge.monitors.kinds import NO_BUNDLE
-from edge.monitors.methane.location import METRES_PER_DEGREE
 from edge.recordings.recording import LogOptions
 from edge.scoring.facts import SourceFacts
 from export.survey.findings import findings_of
 from export.survey.survey import gather
+from firmware_bridge.places import METRES_PER_DEGREE
 from tests.edge.monitors.methane.drives import CLEAN_PPM, LAT, LON, START_S, north_of_start, write_log
 
 PLUME_SD_M = 8.0

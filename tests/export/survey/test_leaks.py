@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from edge.monitors.methane.emission import emission_from_area_l_per_min, emission_from_peak_l_per_min
-from edge.monitors.methane.location import distance_m
 from export.survey.rows import LeakRow, new_id
+from firmware_bridge.places import distance_m
 from tests.edge.monitors.methane.drives import START_S, northward, with_tracers
 from tests.export.survey.streets import PLUME_SD_M, metres_of, street, surveyed, with_stop
 

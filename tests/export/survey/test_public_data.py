@@ -1,6 +1,6 @@
 from statistics import median
 
-from edge.monitors.methane.location import distance_m
+from firmware_bridge.places import distance_m
 from tests.benchmarks.papers import releases as benchmark
 from tests.support import public_data
 

@@ -8,7 +8,7 @@ from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.registry import make_decoder
 from firmware_bridge.logs import Log
-from tests.firmware_bridge.formats.test_text import read_file, read_port
+from tests.firmware_bridge.formats.test_text import fed, read_file, read_port
 
 
 def column(heading, cells, **options):
@@ -19,7 +19,7 @@ def column(heading, cells, **options):
 def test_nines_are_a_fill_value_only_far_above_a_sensors_own_values():
     assert column(b"MAF", [b"20", b"9999", b"18", b"99999.9"]) == [20, None, 18, None]
     assert column(b"Pressure", [b"99998", b"99999", b"99997"]) == [99998, 99999, 99997]
-    assert column(b"Record", [b"1", b"2", b"9999"]) == [1, 2, 9999]
+    assert column(b"Record", [b"%d" % row for row in (*range(9), 9999)]) == [*range(9), 9999]
     assert column(b"CH4", [b"2.1", b"9999", b"2.0"]) == [2.1, 9999, 2]
 
 
@@ -82,11 +82,10 @@ def test_a_live_devices_date_is_todays_in_either_order(order, caplog):
     assert not caplog.text
 
 
-def test_a_port_goes_on_without_times_whose_zone_is_unclear(caplog):
+def test_a_port_goes_on_without_times_whose_zone_is_unclear():
     data = b"time,a\n2021-01-15 09:00:00 CST,1\n"
     assert read_port([data])[0] == [(0, None, {"a": 1})]
-    assert "--timezone" in caplog.text
-    assert len(make_decoder("csv", is_file=True).feed(data)) == 1  # As its journal is replayed.
+    assert "--timezone" in fed(make_decoder("csv"), data)[0].plan.problem
 
 
 @pytest.mark.parametrize(("first", "last"), [(0, 240), (45, 200), (7, 30_007)])

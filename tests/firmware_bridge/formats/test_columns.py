@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.registry import make_decoder
-from tests.firmware_bridge.formats.test_text import cut_at, frames_of, read_file
+from tests.firmware_bridge.formats.test_text import cut_at, fed, frames_of, read_file
 
 HEADER = b"time,CH4,latitude,longitude\n"
 START_S = 1_700_000_000
@@ -31,14 +31,14 @@ def rows(start, stop, separator=b","):
 def port(knows):
     decoder = make_decoder("csv", ReadOptions(columns=tuple(HEADER.decode().strip().split(",")) * (knows == "config")))
     if knows == "sent":
-        decoder.feed(HEADER + rows(0, 1))
+        fed(decoder, HEADER + rows(0, 1))
     elif knows != "config":
         decoder.assume(HEADER, stated=knows == "columns_from")
     return decoder
 
 
 def read(decoder, *pieces):
-    return [(time_s, values) for _, time_s, values in frames_of([b for data in pieces for b in decoder.feed(data)])]
+    return [(time_s, values) for _, time_s, values in frames_of(fed(decoder, *pieces))]
 
 
 def expected(start, stop):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from edge.daemon.config import source_settings
 from firmware_bridge.formats.registry import make_decoder
 from firmware_bridge.logs import Log
+from tests.firmware_bridge.formats.test_text import fed
 from tests.support import public_data
 
 COLUMNS = ["time", "CO2", "CO2_dry", "CH4", "CH4_dry", "H2O"]
@@ -35,12 +36,12 @@ def test_a_measurement_counts_once_and_carries_the_status():
         assert (decoder.request(now_s), decoder.feed(status + b"\n\r")) == (STATUS, [])
         assert decoder.next_request_s <= now_s
         assert decoder.request(now_s) == MEASURE
-        blocks += decoder.feed(answer)
+        blocks += fed(decoder, answer)
     assert rows(blocks) == [(1699999201, "1.987", "963"), (1699999202, "9.000", "707")]
     assert (decoder.counts.repeated, decoder.counts.corrupt) == (1, 0)
-    replayed = make_decoder(blocks[0].layout.format, is_file=True)
+    replayed = make_decoder(blocks[0].layout.format)
     stored = blocks[0].layout.preamble + b"".join(block.raw[0] + b"\n" for block in blocks)
-    assert rows(replayed.feed(stored)) == rows(blocks)
+    assert rows(fed(replayed, stored)) == rows(blocks)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def test_it_says_why_there_is_no_frame(answer, cause):
 def test_late_replies_and_echoes_are_not_taken_for_one_another():
     decoder = picarro()
     assert [decoder.request(0), decoder.request(1)] == [STATUS, MEASURE]
-    assert rows(decoder.feed(STATUS + b"963\r" + MEASURE + reply(1))) == [(1699999201, "1.987", "nan")]
+    assert rows(fed(decoder, STATUS + b"963\r" + MEASURE + reply(1))) == [(1699999201, "1.987", "nan")]
     assert decoder.request(2) == MEASURE  # A status that did not come in time is rested.
     assert decoder.counts.corrupt == 0
 
@@ -74,10 +75,11 @@ def test_a_new_instrument_with_no_clock_needs_only_a_table():
     decoder = source_settings(
         {"port": "port", "format": "csv", "columns": ["CH4 (ppm)"], "poll": {"request": "R\r\n", "every_s": 0.5}}
     ).decoder()
+    decoder.reset()
     readings = []
     for turn in range(4):
         assert decoder.request(turn / 2) == b"R\r\n"
-        readings += [block.cells.numbers((0,))[0, 0] for block in decoder.feed(b"2.01\r\n")]
+        readings += [block.cells.numbers((0,))[0, 0] for block in fed(decoder, b"2.01\r\n")]
         assert decoder.next_request_s == turn / 2 + 0.5
     assert readings == [2.01] * 3  # The first line on a port may have been joined partway.
 
@@ -88,7 +90,7 @@ def test_how_the_bytes_are_cut_never_changes_the_frames(lines, data):
     cuts = sorted(data.draw(st.lists(st.integers(0, len(stream)))))
     whole, in_pieces = picarro(), picarro()
     pieces = [stream[start:stop] for start, stop in zip([0, *cuts], [*cuts, None], strict=True)]
-    assert rows(block for piece in pieces for block in in_pieces.feed(piece)) == rows(whole.feed(stream))
+    assert rows(fed(in_pieces, *pieces)) == rows(fed(whole, stream))
 
 
 def test_it_keeps_up_with_a_real_survey_at_19200_baud():
@@ -101,5 +103,5 @@ def test_it_keeps_up_with_a_real_survey_at_19200_baud():
         request = decoder.request(now_s := max(now_s, decoder.next_request_s))
         answer = b"963\n\r" if request == STATUS else reply(times_s[bisect_right(times_s, now_s) - 1])
         now_s += latency_s + 10 * len(request + answer) / 19_200
-        decoder.feed(answer)
+        fed(decoder, answer)
     assert decoder.counts.frames == len(times_s)

@@ -29,8 +29,13 @@ def frames_of(blocks):
 
 
 def read_file(data, **options):
-    decoder = make_decoder("csv", ReadOptions(**options), is_file=True)
+    decoder = make_decoder("csv", ReadOptions(**options))
     return frames_of(decoder.read_file([data]))
+
+
+def fed(decoder, *pieces):
+    """The blocks of these bytes, with any that were being held back."""
+    return [block for piece in pieces for block in decoder.feed(piece)] + decoder.flush()
 
 
 def read_port(pieces, **options):
@@ -38,7 +43,8 @@ def read_port(pieces, **options):
     decoder = make_decoder("csv", ReadOptions(**options))
     if header:
         decoder.assume(header)
-    return frames_of([block for piece in pieces for block in decoder.feed(piece)]), decoder.counts
+    decoder.reset()
+    return frames_of(fed(decoder, *pieces)), decoder.counts
 
 
 SAVED_AGAIN = {
@@ -117,7 +123,7 @@ def test_a_total_below_labelled_rows_is_no_frame():
 
 def test_units_come_from_headings_or_a_row_of_their_own():
     for data in (b"CH4 (ppb),T [C],n\n1900,20,1\n", b"CH4,T,n\nppb,C,\n1900,20,1\n"):
-        (block,) = make_decoder("csv").feed(data)
+        (block,) = fed(make_decoder("csv"), data)
         assert block.layout.channels == (Channel("CH4", "ppb"), Channel("T", "C"), Channel("n"))
 
 
@@ -175,9 +181,9 @@ def test_a_first_line_that_starts_with_a_whole_time_is_kept():
 
 def test_a_lost_port_drops_the_half_line_and_keeps_the_columns():
     decoder = make_decoder("csv")
-    decoder.feed(b"a,b,c\n1,2,3\n4,5")
+    fed(decoder, b"a,b,c\n1,2,3\n4,5")
     decoder.reset()
-    assert [values["a"] for _, _, values in frames_of(decoder.feed(b"5,6\n7,8,9\n"))] == [7]
+    assert [values["a"] for _, _, values in frames_of(fed(decoder, b"5,6\n7,8,9\n"))] == [7]
 
 
 def test_zoneless_times_follow_the_given_zone():
@@ -235,7 +241,7 @@ def test_any_bytes_give_the_same_frames_and_counts_wherever_they_are_cut(data, c
 
 @pytest.mark.parametrize("data", SAVED_AGAIN.values(), ids=SAVED_AGAIN)
 def test_a_preamble_and_the_raw_frames_decode_to_the_same_frames(data):
-    blocks = make_decoder("csv", is_file=True).feed(data + b"\n")
+    blocks = fed(make_decoder("csv"), data + b"\n")
     again = blocks[-1].layout.preamble + b"".join(raw + b"\n" for raw in blocks[-1].raw)
     assert read_file(again) == frames_of(blocks[-1:])
 

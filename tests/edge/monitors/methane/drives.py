@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from edge.monitors.kinds import NO_BUNDLE
-from edge.monitors.methane.location import METRES_PER_DEGREE
 from edge.scoring.facts import SourceFacts
 from edge.scoring.pipeline import Pipeline
 from firmware_bridge.channels import channel_of
 from firmware_bridge.frames import ArrayCells, Block, Layout
+from firmware_bridge.places import METRES_PER_DEGREE
 from training.methane.survey import PAPER_ENVIRONMENT
 
 START_S = 1_700_000_000.0

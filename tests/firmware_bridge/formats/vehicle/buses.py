@@ -32,7 +32,7 @@ def broadcast(message, address=0, group=65226):
 
 
 def decoded(data, **options):
-    decoder = CandumpDecoder(ReadOptions(**options), is_file=True)
+    decoder = CandumpDecoder(ReadOptions(**options))
     return decoder.feed(data) + decoder.finish(), decoder.counts
 
 

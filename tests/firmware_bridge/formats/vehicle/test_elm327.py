@@ -45,7 +45,7 @@ def to_the_car(asked):
 
 
 def read(reply):
-    blocks = Elm327Decoder(is_file=True).feed(reply.encode() + b"\r\r>")
+    blocks = Elm327Decoder().feed(reply.encode() + b"\r\r>")
     return rows_of(blocks), [(report.address, report.codes) for report in reports_of(blocks)]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from edge.daemon.config import source_settings
 from edge.probe.columns import guess_columns
+from edge.recordings.plans import config_of, notes_on
 from firmware_bridge.channels import CH4, channel_of, find_column, heading_of
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.formats.registry import FORMATS, format_of
@@ -21,7 +22,7 @@ _GUESSED = "Its rows have no names, so these are guessed from the values. Check 
 
 
 @dataclass
-class Finding:
+class Identity:
     table: dict[str, Any]
     """The source's keys, less the port and the line's settings."""
     blocks: list[Block] = field(default_factory=list)
@@ -37,26 +38,33 @@ class Finding:
         return sum(map(len, self.blocks))
 
 
-def identify(sample: bytes, *, was_asked: bool = False) -> Finding | None:
-    """A finding with no frames is of a device that made itself known, and has sent none yet."""
+def identify(sample: bytes, *, was_asked: bool = False) -> Identity | None:
+    """An identity with no frames is of a device that made itself known, and has sent none yet."""
     known = list(_by_profile(sample, was_asked))
     if FORMATS[format_name := format_of(sample)].announces_itself:
         known.append(_decoded(sample, format=format_name))
     proven = next((each for each in known if each.blocks or each.needs_no_frames), None)
-    return proven or _table_with_header(sample) or next(iter(known), None) or _table_without_header(sample)
+    found = proven or _table_with_header(sample) or next(iter(known), None) or _table_without_header(sample)
+    if found and found.blocks and (last := found.blocks[-1]).plan and "device" not in found.table:
+        found.table |= {key: value for key, value in config_of(last.layout, last.plan).items() if key != "columns"}
+        found.notes += notes_on(last.plan)
+    return found
 
 
-def _decoded(sample: bytes, **table: Any) -> Finding:
+def _decoded(sample: bytes, **table: Any) -> Identity:
     settings = source_settings({"port": Address(), **table})
     decoder = settings.decoder()
-    return Finding(table, decoder.feed(sample), [], decoder.why_no_frames(), settings.greeting.encode())
+    decoder.reset()
+    return Identity(
+        table, decoder.feed(sample) + decoder.flush(), [], decoder.why_no_frames(), settings.greeting.encode()
+    )
 
 
 def _whole_lines(sample: bytes) -> list[bytes]:
     return list(filter(None, re.split(rb"[\r\n]+", sample)[:-1]))[-_ROWS_TO_GUESS_FROM:]
 
 
-def _by_profile(sample: bytes, was_asked: bool) -> Iterator[Finding]:
+def _by_profile(sample: bytes, was_asked: bool) -> Iterator[Identity]:
     for device in DEVICES:
         profile = load_profile(device)
         if not profile.sign or not re.search(profile.sign.encode(), sample):
@@ -66,38 +74,38 @@ def _by_profile(sample: bytes, was_asked: bool) -> Iterator[Finding]:
                 errors = poll.get("error_prefix", "\0").encode()
                 replies = [line for line in _whole_lines(sample) if not line.startswith(errors)]
                 columns = guess_columns(replies, profile.stock_columns) or profile.stock_columns
-                finding = _decoded(sample, device=device, columns=columns)
-                finding.notes.append(_GUESSED)
-                yield finding
+                identity = _decoded(sample, device=device, columns=columns)
+                identity.notes.append(_GUESSED)
+                yield identity
         elif usual := profile.source.get("usual_columns"):
-            finding = _decoded(sample, device=device)
+            identity = _decoded(sample, device=device)
             names = {channel_of(heading) for columns in usual for heading in columns}
-            if finding.blocks and names.issuperset(finding.blocks[-1].layout.channels):
-                yield finding
+            if identity.blocks and names.issuperset(identity.blocks[-1].layout.channels):
+                yield identity
         else:
-            finding = _decoded(sample, device=device)
-            finding.needs_no_frames = bool(finding.greeting or profile.question or profile.serial_scheme)
-            yield finding
+            identity = _decoded(sample, device=device)
+            identity.needs_no_frames = bool(identity.greeting or profile.question or profile.serial_scheme)
+            yield identity
 
 
-def _table_with_header(sample: bytes) -> Finding | None:
-    finding = _decoded(sample, format="csv")
-    if not finding.blocks:
+def _table_with_header(sample: bytes) -> Identity | None:
+    identity = _decoded(sample, format="csv")
+    if not identity.blocks:
         return None
-    block = finding.blocks[-1]
-    finding.table["format"] = block.layout.format
+    block = identity.blocks[-1]
+    identity.table["format"] = block.layout.format
     # The device may have sent its header only now, so the table must name the columns.
     columns = list(map(heading_of, header_of(block.layout.preamble).columns))
     rows = b"\n".join([block.raw[0], *block.raw[:_ROWS_TO_GUESS_FROM], b""])
     if all(map(str.isprintable, columns)) and _has_channels(rows, columns, block):
-        finding.table["columns"] = columns
+        identity.table["columns"] = columns
     column = find_column(CH4, block.layout.channels)
     if column is None or block.layout.channels[column].unit:
-        return finding
+        return identity
     if _AIR_IN_PPB[0] < block.cells.numbers((column,))[-1, 0] < _AIR_IN_PPB[1]:
-        finding.table["units"] = {CH4.name: "ppb"}
-        finding.notes.append("CH4 has no unit, and reads like air in ppb. Check that.")
-    return finding
+        identity.table["units"] = {CH4.name: "ppb"}
+        identity.notes.append("CH4 has no unit, and reads like air in ppb. Check that.")
+    return identity
 
 
 def _has_channels(rows: bytes, columns: list[str], like: Block) -> bool:
@@ -105,15 +113,15 @@ def _has_channels(rows: bytes, columns: list[str], like: Block) -> bool:
     return bool(blocks) and blocks[-1].layout.channels == like.layout.channels
 
 
-def _table_without_header(sample: bytes) -> Finding | None:
+def _table_without_header(sample: bytes) -> Identity | None:
     lines = _whole_lines(sample)[1:]  # The first may have been joined partway.
     if len(lines) < 2 or not (columns := guess_columns(lines)):
         return None
     try:
-        finding = _decoded(b"\n".join([*lines, b""]), format="csv", columns=columns)
+        identity = _decoded(b"\n".join([*lines, b""]), format="csv", columns=columns)
     except RoadwatchError:
         return None
-    if finding.blocks:
-        finding.table["format"] = finding.blocks[-1].layout.format
-        finding.notes.append(f'{_GUESSED} Better, put `columns_from = "LOG"` in their place, with one of its logs.')
-    return finding if finding.blocks else None
+    if identity.blocks:
+        identity.table["format"] = identity.blocks[-1].layout.format
+        identity.notes.append(f'{_GUESSED} Better, put `columns_from = "LOG"` in their place, with one of its logs.')
+    return identity if identity.blocks else None
