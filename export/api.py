@@ -23,9 +23,9 @@ __all__ = ["Imported", "RoadwatchError", "import_aps"]
 class Imported:
     threshold: float
     columns: tuple[str, ...]
-    """In the order that the model reads them."""
+    """The columns are in the order in which the model reads them."""
     summary: str
-    """Whether to deploy it and why, as the command prints it."""
+    """The summary says whether to deploy the model and why, as the command prints it."""
 
 
 def import_aps(

@@ -24,7 +24,7 @@ _MEMORY_STEP_MIB = 0.25  # Measurements differ by a few pages from run to run, s
 def write_bundle(
     models: Sequence[ConvertedModel], path: Path, version: str | None, memory_budget_mib: float
 ) -> Manifest:
-    """With no version given, it is a digest of the models. Raises BundleError, and then writes nothing."""
+    """Write the bundle, whose default version is a digest of the models. A BundleError leaves nothing written."""
     graphs = {converted.model.spec.name: converted.graphs for converted in models}
     described = tuple(converted.model for converted in models)
     if version is None:

@@ -28,7 +28,7 @@ _PREPARATION = (
 _FRAMES = round(simulation.DRIVE_S / simulation.PERIOD_S)
 _STATUS_EVERY_FRAMES = 60
 _POLLED_FRAMES = round((simulation.PLUME_S[1] + 10) / simulation.PERIOD_S)
-_BUS_FRAMES = 150  # The daemon makes one a second of a bus's messages, and a leak takes two minutes to measure.
+_BUS_FRAMES = 150  # The daemon writes one frame a second for a bus, and a leak takes two minutes to measure.
 _ALARMS = ("plume_started", "fault_raised", "trouble_code")
 _WITH_YOUR_OWN = """\
   roadwatch map survey.dat -o leaks.html                 # Methane needs no training
@@ -86,7 +86,7 @@ def _show(arguments: list[str]) -> None:
 
 
 def _play(emulator_arguments: str, daemon_arguments: str) -> Iterator[Record]:
-    """The records of the real daemon, as it reads the real emulator."""
+    """Run the real emulator and the real daemon, and yield the daemon's records."""
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as processes:
         emulate = ["emulate", *emulator_arguments.split(), "--link", f"{scratch}/port"]
         run = ["run", "--port", f"{scratch}/port", *daemon_arguments.split(), "--state", f"{scratch}/state", "--print"]

@@ -12,7 +12,7 @@ from edge.recordings.recording import LogOptions
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import atomic_write, check_not_an_input
 from firmware_bridge.flags import PATH
-from training.report import Report
+from training.report import ModelReport
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def evaluate(
         raise RoadwatchError(f"{bundle} has no model named {min(unknown)!r}. It has {', '.join(models)}.")
     if output:
         check_not_an_input(output, [bundle, *logs])
-    reports: list[Report] = []
+    reports: list[ModelReport] = []
     passed_over = []
     for name in names or models:
         evaluation = importlib.import_module(f"training.{models[name].spec.kind}.evaluate")
@@ -56,4 +56,4 @@ def evaluate(
     click.echo("\n\n".join(report.text() for report in reports))
     if output:
         with atomic_write(output) as file:
-            file.write(Report.combined(f"Evaluation of {bundle.name}", reports).html().encode())
+            file.write(ModelReport.combined(f"Evaluation of {bundle.name}", reports).html().encode())

@@ -28,11 +28,16 @@ def share(hits: int, trials: int) -> Estimate:
     return Estimate(hits / trials, interval.low, interval.high)
 
 
-def ratio_of_sums(numerators: NDArray[Any], denominators: NDArray[Any]) -> Estimate:
-    """With its bootstrap interval, from one value of each for every independent unit.
+def ratio_of_sums(
+    numerators: NDArray[Any], denominators: NDArray[Any], clusters: NDArray[Any] | None = None
+) -> Estimate:
+    """The ratio of two sums, with its bootstrap interval.
 
-    Neighbouring frames are not independent: give days, trucks or stretches as the units.
+    Neighbouring frames are not independent, so `clusters` may name each row's day or truck, which is resampled whole.
     """
+    if clusters is not None:
+        cluster = np.unique(clusters, return_inverse=True)[1]
+        numerators, denominators = np.bincount(cluster, numerators), np.bincount(cluster, denominators)
     if not denominators.any():
         return Estimate(math.nan, math.nan, math.nan)
     generator, units = np.random.default_rng(0), len(numerators)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import jinja2
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
 PLOT_WIDTH_INCHES = 4.8
 """The widest plot whose labels can be read on a phone. A wider one scrolls sideways there."""
@@ -27,34 +27,34 @@ class Decision:
 
 
 @dataclass
-class _Part:
+class _PageItem:
     heading: str = ""
     paragraph: str = ""
     rows: Sequence[Sequence[str]] = ()
-    """The first holds the headings."""
+    """The first row holds the table's headings."""
     png_base64: str = ""
     caption: str = ""
     width_inches: float = 0
 
 
 @dataclass
-class Report:
+class ModelReport:
     """All text is plain: the page escapes it, and plots never read it as a formula."""
 
     title: str
     key_figures: list[str] = field(default_factory=list)
-    """A sentence each. They follow the decisions."""
+    """Each key figure is one sentence. They are shown after the decisions."""
     decisions: list[Decision] = field(default_factory=list)
-    _parts: list[_Part] = field(default_factory=list)
+    _parts: list[_PageItem] = field(default_factory=list)
     _terms: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def combined(cls, title: str, reports: Sequence["Report"]) -> "Report":
+    def combined(cls, title: str, reports: Sequence["ModelReport"]) -> "ModelReport":
         whole = cls(title)
         for report in reports:
             whole.key_figures += report.key_figures
             whole.decisions += report.decisions
-            whole._parts += [_Part(report.title), *report._parts] if len(reports) > 1 else report._parts
+            whole._parts += [_PageItem(report.title), *report._parts] if len(reports) > 1 else report._parts
             whole._terms |= report._terms
         return whole
 
@@ -67,28 +67,28 @@ class Report:
         self._terms[term] = meaning
 
     def heading(self, text: str) -> None:
-        self._parts.append(_Part(heading=text))
+        self._parts.append(_PageItem(heading=text))
 
     def paragraph(self, text: str) -> None:
-        self._parts.append(_Part(paragraph=text))
+        self._parts.append(_PageItem(paragraph=text))
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        self._parts.append(_Part(rows=[headings, *([str(cell) for cell in row] for row in rows)]))
+        self._parts.append(_PageItem(rows=[headings, *([str(cell) for cell in row] for row in rows)]))
 
     @contextmanager
-    def plot(self, caption: str, size_inches: tuple[float, float] = (PLOT_WIDTH_INCHES, 3.2)) -> Iterator["Figure"]:
-        """Give a figure to draw on, and add it to the page."""
-        import matplotlib  # Slow to import, and `evaluate` may draw nothing.
+    def plot(self, caption: str, size_inches: tuple[float, float] = (PLOT_WIDTH_INCHES, 3.2)) -> Iterator["Axes"]:
+        """Give axes to draw on, and add their figure to the page."""
+        import matplotlib  # matplotlib is slow to import, and `evaluate` may draw nothing.
         from matplotlib.figure import Figure
 
         style: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 10}
         image = io.BytesIO()
         with matplotlib.rc_context(style):
             figure = Figure(size_inches, layout="constrained")
-            yield figure
+            yield figure.subplots()
             figure.savefig(image, format="png", dpi=160)
         png_base64 = base64.b64encode(image.getvalue()).decode()
-        self._parts.append(_Part(png_base64=png_base64, caption=caption, width_inches=size_inches[0]))
+        self._parts.append(_PageItem(png_base64=png_base64, caption=caption, width_inches=size_inches[0]))
 
     def summary(self) -> str:
         decided = [f"{decision.headline} {decision.why}" for decision in self.decisions]

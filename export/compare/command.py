@@ -16,7 +16,7 @@ from export.times import plausible_time, utc_text
 from firmware_bridge.flags import PATH
 
 WORSE_EXIT_CODE = 3
-"""Apart from 1 and 2, which are errors."""
+"""Exit codes 1 and 2 mean errors, so a script can tell a worse bundle from a failed comparison."""
 _MAX_LISTED = 20
 _LABELS = {False: "false", True: "true", None: "unlabelled"}
 _ANSWERS = {True: "alarm", False: "quiet", None: "no verdict"}
@@ -47,8 +47,8 @@ def _lines(comparison: Comparison) -> Iterator[str]:
         yield "On the logs, old -> new:"
         headings = ("monitor", "alarms", "frames in alarm", "with a verdict", "gained", "lost")
         yield from table_lines(headings, list(map(_side_by_side, monitors)))
-        yield from _some([_change("gained", change) for each in monitors for change in each.gained])
-        yield from _some([_change("lost", change) for each in monitors for change in each.lost])
+        yield from _truncated([_change("gained", change) for each in monitors for change in each.gained])
+        yield from _truncated([_change("lost", change) for each in monitors for change in each.lost])
         yield ""
     if clips:
         yield "On the clips, old -> new:"
@@ -58,10 +58,10 @@ def _lines(comparison: Comparison) -> Iterator[str]:
             yield f"  {name} alarms raised: {old} -> {new} of {len(of_label)}"
         changed_first = sorted(clips, key=lambda clip: clip.old == clip.new)
         cells = [(c.vehicle, c.id, _LABELS[c.label], _ANSWERS[c.old], _ANSWERS[c.new]) for c in changed_first]
-        yield from _some(table_lines(("vehicle", "id", "label", "old", "new"), cells))
+        yield from _truncated(table_lines(("vehicle", "id", "label", "old", "new"), cells))
         yield ""
     yield f"{comparison.new} is {'WORSE' if comparison.worse else 'no worse'} than {comparison.old}."
-    yield from _some([f"  {reason}." for reason in comparison.worse])
+    yield from _truncated([f"  {reason}." for reason in comparison.worse])
     if not comparison.worse and not any(clip.label and clip.new for clip in clips):
         yield "  It raises no alarm that is labelled true, so nothing here shows that it finds a fault."
 
@@ -77,6 +77,6 @@ def _change(way: str, change: Change) -> str:
     return f"  {way}: {change.log}, {when}, {change.summary}"
 
 
-def _some(lines: Sequence[str]) -> list[str]:
+def _truncated(lines: Sequence[str]) -> list[str]:
     rest = len(lines) - _MAX_LISTED
     return [*lines[:_MAX_LISTED], *[f"  and {rest:,} more, which --json lists."] * (rest > 0)]

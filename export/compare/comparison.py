@@ -16,7 +16,7 @@ from firmware_bridge.errors import RoadwatchError
 
 MAX_MORE_IN_ALARM = 0.01
 MAX_FEWER_VERDICTS = 0.05
-"""Both are shares of a monitor's frames."""
+"""Both limits are shares of a monitor's frames."""
 
 
 class MonitorTotals(msgspec.Struct, frozen=True):
@@ -50,7 +50,7 @@ class ClipComparison(msgspec.Struct, frozen=True):
     label: bool | None
     old: bool | None
     new: bool | None
-    """Whether each raises the alarm. None if it gives no verdict on the clip."""
+    """`old` and `new` say whether each bundle raises the alarm, and are None if it gives no verdict on the clip."""
 
     @property
     def is_worse(self) -> bool:
@@ -65,13 +65,13 @@ class Comparison(msgspec.Struct, frozen=True):
     old: str | None
     new: str | None
     worse: list[str]
-    """Every reason. Empty if the new bundle may go out."""
+    """This lists every reason why the new bundle is worse, so it is empty if that bundle may go out."""
     monitors: list[MonitorComparison]
     clips: list[ClipComparison]
 
 
 def compare_bundles(old: Bundle, new: Bundle, paths: Sequence[Path], options: LogOptions) -> Comparison:
-    """Raises RoadwatchError, also if neither has a verdict on anything, and OSError."""
+    """Score the logs with both. Raises OSError, and RoadwatchError also if neither bundle gives any verdict."""
     for path in paths:
         if path.is_fifo():
             raise RoadwatchError(f"{path} is a pipe, and each bundle has to read it. Save it as a file first.")
@@ -117,7 +117,7 @@ def _replayed(
 
 
 def _raises(outcome: Outcome, clip: ClipTitle) -> bool | None:
-    """An alarm that ended before the clip's own moment does not count."""
+    """Whether the bundle raises the clip's alarm. An alarm that ended before the clip's own moment does not count."""
     if any(episode.end_time is None or episode.end_time >= clip.time for episode in outcome.episodes[clip.monitor]):
         return True
     return False if _totals(outcome, clip.monitor).frames_with_verdict else None

@@ -41,7 +41,7 @@ def chart(title: str, x: Floats, y: Floats, *, alarm_x: float | None = None, lim
 
 
 def clip_charts(clip: Clip, alarm_text: str) -> tuple[list[Chart], float]:
-    """The channels that the alarm's text names, then the others, and the seconds drawn. Raises ValueError."""
+    """Chart a clip, first the channels that its alarm names. Also returns the seconds drawn. Raises ValueError."""
     rows = clip.rows()
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
     steps_s = np.diff(rows[:, 0])

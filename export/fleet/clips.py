@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def write_clips(reports: Reports, wanted: AlarmFilter, folder: Path) -> Counter[bool | None]:
-    """Returns how many were written with each label.
+    """Write the wanted clips, and return how many were written with each label.
 
     Training reads the whole folder, so a file whose label is out of date is written again even if it is not wanted.
     """
@@ -54,13 +54,13 @@ def write_clips(reports: Reports, wanted: AlarmFilter, folder: Path) -> Counter[
 def _has_other_label(path: Path, alarm: Alarm) -> bool:
     try:
         title = clip_title(path)
-    except FormatError:  # No command will read it.
+    except FormatError:  # No command will read a damaged file, so its label does not matter.
         return False
     return title is not None and title.label is not alarm.label
 
 
 def _log_text(reports: Reports, alarm: Alarm) -> str:
-    """Raises ValueError."""
+    """The alarm's clip as the text of a CSV log. Raises ValueError if the clip cannot be used."""
     clip = reports.clip_of(alarm.vehicle, alarm.id)
     assert clip
     rows = clip.rows()
@@ -69,7 +69,7 @@ def _log_text(reports: Reports, alarm: Alarm) -> str:
     facts = msgspec.json.encode(facts_for_monitors(clip.facts)).decode()
     about = {"vehicle": alarm.vehicle, "id": alarm.id, "monitor": clip.monitor, "kind": clip.kind}
     title = ClipTitle(**about, time=clip.time, label=alarm.label, facts=facts)
-    title.source_facts()  # Refuses facts that no reader of the file would accept.
+    title.source_facts()  # This call refuses facts that no reader of the file would accept.
     text = io.StringIO()
     text.write(f"{title.line()}\n")
     csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(
@@ -81,11 +81,11 @@ def _log_text(reports: Reports, alarm: Alarm) -> str:
 
 def _without_true_faults(reports: Reports, alarm: Alarm, clip: Clip, rows: Floats) -> Floats:
     """A false alarm's clip may reach back into a true one, and training must not take that as healthy."""
-    shift_s = clip.time - alarm.time  # They differ for a device whose clock was not set.
+    shift_s = clip.time - alarm.time  # The two times differ for a device whose clock was not set.
     kept = np.ones(len(rows), np.bool_)
     for true in reports.alarms(AlarmFilter(vehicle=alarm.vehicle, monitor=alarm.monitor, label="true")):
         if true.time < alarm.time:
-            # If only a heartbeat told of its end, it may have lasted until then.
+            # If only a heartbeat told of the true alarm's end, the alarm may have lasted until that heartbeat.
             end_s = math.inf if true.open else true.ended or max(true.time, true.gateway_time)
             kept &= rows[:, 0] > end_s + shift_s
         else:
@@ -96,6 +96,6 @@ def _without_true_faults(reports: Reports, alarm: Alarm, clip: Clip, rows: Float
 
 
 def _file_name(text: str) -> str:
-    """Ids are the vehicle's text. One that is not a plain name is made one, and kept apart from every other."""
+    """A vehicle may send any text as an id, so unsafe characters are replaced and a digest keeps names distinct."""
     plain = re.sub(r"^\W|[^\w.-]", "_", text, flags=re.ASCII)[:_MAX_NAME_CHARACTERS]
     return text if text and plain == text else f"{plain}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"

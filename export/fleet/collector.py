@@ -24,12 +24,12 @@ QOS: dict[Subject, int] = {"events": AT_LEAST_ONCE, "clips": AT_LEAST_ONCE, "hea
 """Queued heartbeats would crowd events out of the broker while we are down, and it retains the last one anyway."""
 MAX_BATCH = 500
 SETTLED_AFTER_S = 1.0
-"""A broker does not say when it has sent all that it kept. This long with only a few messages is taken to mean that."""
+"""A broker does not say when its backlog ends, so the collector takes this long with few messages as the end."""
 _FEW_MESSAGES = 10
 CONNECT_TIMEOUT_S = 15.0
 _POLL_S = 0.1
 _GATHER_S = 0.002
-"""Waiting this long for the next message lets it share a sync."""
+"""The collector waits this long for another message, so that several messages share one sync to disk."""
 _RETRY_S = 1.0
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class Collector:
         self.stored = 0
 
     def run(self, *, once: bool) -> None:
-        """Until `stop`; or, if `once`, until the broker has sent what it kept.
+        """Collect until `stop` is called or, with `once`, until the broker has sent all that it kept.
 
         Raises RoadwatchError or OSError. Only with `once` does a broker that is down count as an error.
         """
@@ -69,11 +69,11 @@ class Collector:
             self._stop.wait(_RETRY_S)
 
     def stop(self, *_: object) -> None:
-        """It can be a signal's handler."""
+        """End `run`. The arguments are ignored, so that this method can be a signal handler."""
         self._stop.set()
 
     def _listen(self, *, once: bool) -> str | None:
-        """For the length of one connection. Returns what ended it, unless we did."""
+        """Collect over one connection. Returns the problem that ended it, or None if the collector ended it."""
         self._subscribed, deadline_s = False, time.monotonic() + CONNECT_TIMEOUT_S
         try:
             self._client.reconnect()
@@ -134,7 +134,7 @@ class Collector:
     def _on_message(self, _client: object, _data: object, message: MQTTMessage) -> None:
         if message.qos:
             self._unacknowledged.append(message.mid)
-        if message.payload:  # An empty one only clears what the broker kept.
+        if message.payload:  # An empty payload only clears the message that the broker retained.
             topic, payload = message.topic, bytes(message.payload[: MAX_MESSAGE_BYTES + 1])
             self._batch.append(
                 Message(vehicle_of(topic), topic.rpartition("/")[2], payload, message.retain, time.time())

@@ -16,15 +16,15 @@ from firmware_bridge.files import atomic_write
 KEYS_FORMAT_VERSION = 1
 
 
-class _Description(msgspec.Struct):
+class _KeysFile(msgspec.Struct):
     format_version: int
     first_root_sha256: str
-    """Ties the keys to one repository, and is where checking that repository starts."""
+    """This digest ties the keys to one repository, whose verification starts from that root."""
 
 
 @dataclass(frozen=True)
 class Keys:
-    """A key's file is `<role>-<start of its id>.pem`. The root's may stand in a folder of its own, kept offline."""
+    """A key's file is `<role>-<start of its id>.pem`. The root key may be in a folder of its own, kept offline."""
 
     folder: Path
     root_folder: Path | None = None
@@ -39,13 +39,13 @@ class Keys:
 
     def describe(self, first_root_sha256: str) -> None:
         with atomic_write(self._description, 0o600) as file:
-            file.write(msgspec.json.encode(_Description(KEYS_FORMAT_VERSION, first_root_sha256)))
+            file.write(msgspec.json.encode(_KeysFile(KEYS_FORMAT_VERSION, first_root_sha256)))
 
     def first_root_sha256(self) -> str:
         if not self.in_use:
             raise RoadwatchError(f"{self.folder} holds no fleet's keys. Give --keys the folder that `fleet init` made.")
         try:
-            return decode_versioned(self._description.read_bytes(), _Description, KEYS_FORMAT_VERSION).first_root_sha256
+            return decode_versioned(self._description.read_bytes(), _KeysFile, KEYS_FORMAT_VERSION).first_root_sha256
         except BundleError as error:
             raise RoadwatchError(f"The keys in {self.folder} cannot be used: {error}.") from error
 
@@ -62,7 +62,7 @@ class Keys:
         return signer
 
     def signer(self, role: str, key_id: str) -> CryptoSigner:
-        """Raises RoadwatchError."""
+        """Load a role's private key. Raises RoadwatchError if it is absent, unreadable or not the fleet's."""
         path = self.path(role, key_id)
         advice = (
             "Name its folder with --root-keys" if role == "root" else f"If it is lost, `fleet rotate --role {role}`"

@@ -27,7 +27,7 @@ class _AirCheck(msgspec.Struct, gc=False):
 class LeakTrend(NamedTuple):
     vehicle: str
     checks: list[tuple[float, _AirCheck]]
-    """Those of one circuit, with the brakes in one state, and their times."""
+    """Each check comes with its time. All are of one circuit and one state of the brakes, so that they compare."""
 
     @property
     def last(self) -> _AirCheck:

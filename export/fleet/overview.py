@@ -7,19 +7,19 @@ from typing import Literal, get_args
 
 import msgspec
 
-from edge.update.repository import Plan, Release
+from edge.update.repository import Release
 from export.fleet.alarms import Alarm
-from export.fleet.planning import reach_of, widened
+from export.fleet.planning import reach_of
 from export.fleet.reports import Vehicle
 from export.fleet.repository import Published
 
 MAX_REJECTING_PERCENT = 5
-"""Of the vehicles that have tried a release. One failing card must not halt a rollout to thousands."""
+"""This is a share of the vehicles that tried a release, so that one bad card cannot halt a rollout to thousands."""
 DUPLICATE_SHOWN_S = 86_400
 
 Need = Literal["in alarm", "blind", "silent", "trouble", "ok"]
 NEEDS: tuple[Need, ...] = get_args(Need)
-"""The most urgent first."""
+"""The most urgent need comes first."""
 
 
 class Trouble(msgspec.Struct, frozen=True):
@@ -27,7 +27,7 @@ class Trouble(msgspec.Struct, frozen=True):
     version: str | None
     reason: str
     sha256: str | None = None
-    """Set when it counts against that release."""
+    """The digest names the release that this trouble counts against, if it counts against one."""
 
     @property
     def title(self) -> str:
@@ -38,7 +38,7 @@ class VehicleRow(msgspec.Struct, kw_only=True):
     id: str
     need: Need = "ok"
     alarms: list[str]
-    """Those that are open and not labelled false, newest first."""
+    """Only alarms that are open and not labelled false are listed, newest first."""
     blind: list[str]
     bundle: str | None
     planned: str | None
@@ -98,7 +98,7 @@ def overview(
     now: float,
     quiet_after_s: float,
 ) -> Overview:
-    """Give the alarms oldest first."""
+    """Set the plan beside the vehicles' reports. `open_alarms` must come oldest first."""
     plan = published.plan
     alarms: defaultdict[str, list[str]] = defaultdict(list)
     blind: defaultdict[str, dict[str, str]] = defaultdict(dict)
@@ -148,12 +148,8 @@ def _blindness(vehicle: Vehicle, from_alarms: Mapping[str, str]) -> list[str]:
     return [f"{source}: {reason}" for source, reason in reasons.items()]
 
 
-def why_not_widen(before: Plan, after: Plan, vehicles: Mapping[str, Vehicle]) -> str | None:
-    """The reason against a change of plan that would send more vehicles a release that others are rejecting."""
-    return next(filter(None, (_rejections(release, vehicles) for release in widened(before, after))), None)
-
-
-def _rejections(release: Release, vehicles: Mapping[str, Vehicle]) -> str | None:
+def why_not_widen(release: Release, vehicles: Mapping[str, Vehicle]) -> str | None:
+    """The reason against sending a release to more vehicles, if too many of those that tried it rejected it."""
     reasons = {
         name: trouble.reason
         for name, vehicle in vehicles.items()

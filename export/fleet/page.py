@@ -19,7 +19,7 @@ from export.times import utc_text
 ALARMS_DRAWN = 48
 TRENDS_DRAWN = 24
 _EACH_VEHICLE = 4
-"""Alarms, or reasons. One noisy vehicle must not push the others off the page."""
+"""A vehicle shows at most this many alarms or reasons, so that a noisy one cannot push others off the page."""
 
 
 class AlarmCard(NamedTuple):

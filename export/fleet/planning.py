@@ -35,7 +35,7 @@ def with_release(plan: Plan, release: Release) -> Plan:
 
 
 def with_percent(plan: Plan, version: str, percent: float) -> Plan:
-    """Reaching everyone ends the partial rollouts before it, so that a rollback never uncovers one of them."""
+    """Set a release's share. At 100% earlier partial rollouts end, so that a rollback never uncovers one of them."""
     earlier, release, later = _around(plan, version)
     if not 0 <= percent <= EVERYONE:
         raise RoadwatchError(f"A percentage is a number from 0 to 100, and not {percent}.")
@@ -79,7 +79,7 @@ def with_members(plan: Plan, group: str, vehicles: Collection[str]) -> Plan:
 
 
 def rollback_target(plan: Plan) -> Release:
-    """The last release to reach everyone before the newest that is out."""
+    """Of the releases before the newest one in use, return the last that went to every vehicle."""
     out = [release for release in plan.releases if release.percent or release.groups]
     complete = [release for release in out[:-1] if release.percent == EVERYONE]
     if not complete:

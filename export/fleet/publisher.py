@@ -53,7 +53,7 @@ def _now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
-def _after(version: int) -> int:
+def _next_version(version: int) -> int:
     """Versions follow the clock, so a repository restored from an older copy reuses none that vehicles have seen."""
     return max(version + 1, int(_now().timestamp()))
 
@@ -90,7 +90,7 @@ class _Signing:
         self.expires = _now() + lifetime
 
     def write_plan(self, plan: Plan, version: int, signers: Signers) -> MetaFile:
-        """The plan, its targets and their snapshot. No vehicle sees them until a timestamp lists the result."""
+        """Write the plan, its targets and their snapshot. No vehicle sees them until a timestamp lists the result."""
         document = msgspec.json.encode(plan, order="deterministic")
         if len(document) > MAX_PLAN_BYTES:
             raise RoadwatchError(f"The plan would pass its limit of {MAX_PLAN_BYTES >> 20} MiB. Name fewer vehicles.")
@@ -110,7 +110,7 @@ class _Signing:
 
 
 def create_repository(repository: Path, keys: Keys, days: int = DEFAULT_DAYS) -> None:
-    """Raises RoadwatchError, or OSError."""
+    """Make the keys, and a signed repository with an empty plan. Raises RoadwatchError or OSError."""
     keys.keep_out_of(repository)
     if keys.in_use and not (repository / "root.json").exists():
         raise RoadwatchError(f"{keys.folder} already holds a fleet's keys. Give --keys a new folder.")
@@ -150,7 +150,7 @@ def open_publisher(repository: Path, keys: Keys) -> Iterator["Publisher"]:
 
 
 class Publisher:
-    """Its methods raise RoadwatchError or OSError, and then leave the repository valid."""
+    """Signs changes to a repository. A method that raises RoadwatchError or OSError leaves the repository valid."""
 
     def __init__(self, repository: Path, keys: Keys) -> None:
         self._repository = repository
@@ -167,14 +167,14 @@ class Publisher:
         self._read()
 
     def renew(self, days: int | None = None) -> None:
-        """Sign a new timestamp, which needs its key alone, and whatever else is near its end and has its key here."""
+        """Sign a new timestamp, and any other metadata that will soon expire and whose key is at hand."""
         timestamp, signing = self.published.timestamp, self._signing(days)
         signers = {Timestamp.type: [self._signer(Timestamp.type)]}
         snapshot = timestamp.snapshot_meta
         if self._can_renew(signing, Targets.type, Snapshot.type):
             signers |= {role: [self._signer(role)] for role in (Targets.type, Snapshot.type)}
-            snapshot = signing.write_plan(self.published.plan, _after(snapshot.version), signers)
-        signing.write_timestamp(snapshot, _after(timestamp.version), signers)
+            snapshot = signing.write_plan(self.published.plan, _next_version(snapshot.version), signers)
+        signing.write_timestamp(snapshot, _next_version(timestamp.version), signers)
         self._read()
         if self._can_renew(signing, Root.type):
             self._propose_root({})
@@ -189,7 +189,7 @@ class Publisher:
             role: [self._signer(role)] if role not in roles or self._key_path(role).is_file() else []
             for role in ONLINE_ROLES
         }
-        self._signer(Root.type)  # Fail for want of it before any key is made.
+        self._signer(Root.type)  # A missing root key must fail the rotation before any new key is made.
         new_keys: dict[str, Signer] = {role: self._keys.generate(role) for role in roles}
         self._propose_root(new_keys)
         for role in new_keys.keys() & signers.keys():
@@ -212,8 +212,8 @@ class Publisher:
 
     def _write_online_roles(self, plan: Plan, signers: Signers) -> None:
         timestamp, signing = self.published.timestamp, self._signing()
-        snapshot = signing.write_plan(plan, _after(timestamp.snapshot_meta.version), signers)
-        signing.write_timestamp(snapshot, _after(timestamp.version), signers)
+        snapshot = signing.write_plan(plan, _next_version(timestamp.snapshot_meta.version), signers)
+        signing.write_timestamp(snapshot, _next_version(timestamp.version), signers)
 
     def _can_renew(self, signing: _Signing, *roles: str) -> bool:
         """Whether these roles are near their end, and their keys are here. Absent keys are warned of."""

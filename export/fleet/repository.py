@@ -3,8 +3,6 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -52,7 +50,7 @@ def check_is_repository(repository: Path) -> None:
 
 
 def refuse_if_served(path: Path, repository: Path, what: str) -> None:
-    # A web server follows a link out of its folder, so a link in there is as bad as the thing itself.
+    # A web server follows a link out of its folder, so a link inside the repository exposes its target too.
     places = (path.resolve(), *(parent.resolve() for parent in Path(os.path.abspath(path)).parents))  # noqa: PTH100
     if any(place.is_relative_to(repository.resolve()) for place in places):
         raise RoadwatchError(
@@ -63,7 +61,7 @@ def refuse_if_served(path: Path, repository: Path, what: str) -> None:
 def read_repository(repository: Path, first_root_sha256: str | None = None) -> Published:
     """Expired metadata is read too, since it has to be renewed. Raises RoadwatchError."""
     check_is_repository(repository)
-    with _reporting_damage(repository):
+    try:
         root = _newest_root(repository, first_root_sha256)
         timestamp = _verified(root, Timestamp.type, metadata_path(repository, Timestamp.type, 1).read_bytes())
         stamp_of(timestamp)
@@ -72,6 +70,10 @@ def read_repository(repository: Path, first_root_sha256: str | None = None) -> P
         target = targets.targets[PLAN_TARGET]
         document = (repository / plan_name(target.hashes["sha256"])).read_bytes()
         target.verify_length_and_hashes(document)
+    except (RepositoryError, FileNotFoundError) as error:
+        raise RoadwatchError(
+            f"{repository} was changed or damaged since it was signed ({error}). Restore it from a copy."
+        ) from error
     return Published(root, timestamp, snapshot, targets, decode_plan(document))
 
 
@@ -115,13 +117,3 @@ def _verified(root: Root, role: str, document: bytes) -> Any:
     metadata: Metadata[Any] = Metadata.from_bytes(document)
     root.verify_delegate(role, metadata.signed_bytes, metadata.signatures)
     return metadata.signed
-
-
-@contextmanager
-def _reporting_damage(repository: Path) -> Iterator[None]:
-    try:
-        yield
-    except (RepositoryError, FileNotFoundError) as error:
-        raise RoadwatchError(
-            f"{repository} was changed or damaged since it was signed ({error}). Restore it from a copy."
-        ) from error

@@ -76,7 +76,7 @@ class GraphBuilder:
         return self.op("Cast", value, to=tensor_type(dtype))
 
     def embed(self, graph: onnx.GraphProto, inputs: Sequence[str], value: str) -> str:
-        """Add as much of another graph as computes its `value`. It must hold at this builder's opsets."""
+        """Add the nodes of another graph that compute its `value`. They must be valid at this builder's opsets."""
         prefix = f"{self._new_name()}_"
         graph = compose.add_prefix_graph(graph, prefix)
         nodes, read = nodes_behind(graph, prefix + value)

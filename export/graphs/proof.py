@@ -10,10 +10,11 @@ import onnx
 from edge.bundle.known_answers import KnownAnswers, Tensor
 from edge.scoring.runtime import Array, Graph, GraphError
 from firmware_bridge.errors import RoadwatchError
+from training.rows import in_pieces
 
 Reference = Callable[[Array], Array]
 """A trained model's own answers for a block of rows."""
-_ROWS_A_RUN = 32
+_ROWS_A_RUN, _ROWS_A_CHECK = 32, 512
 
 
 class ProofError(RoadwatchError):
@@ -31,7 +32,13 @@ class _GraphInPieces(Graph):
     """Runs a few rows at a time, since a graph may hold hundreds of KB for each."""
 
     def run(self, rows: Array) -> Array:
-        return np.concatenate(list(map(super().run, np.split(rows, range(_ROWS_A_RUN, len(rows), _ROWS_A_RUN)))))
+        return np.concatenate(list(map(super().run, in_pieces(rows, _ROWS_A_RUN))))
+
+
+def each_column_blanked(rows: Array, blanks: Iterable[float] = (np.nan, 0.0)) -> Array:
+    """Copies of each row, with one column at a time set to each of the blanks."""
+    diagonal = np.eye(rows.shape[1], dtype=bool)
+    return np.concatenate([np.where(diagonal, blank, row) for blank in blanks for row in rows])
 
 
 def prove(
@@ -48,10 +55,11 @@ def prove(
     Raises ProofError.
     """
     onnx_bytes = graph.SerializeToString(deterministic=True)
+    pieces = (piece for case in cases for piece in in_pieces(case, _ROWS_A_CHECK))
     rows_proved = 0
     try:
         loaded = _GraphInPieces(onnx_bytes)
-        for rows in filter(len, chain(cases, [known_rows])):
+        for rows in chain(pieces, [known_rows]):
             answers = KnownAnswers(Tensor.of(rows), Tensor.of(reference(rows)), tolerance)
             answers.check(loaded)
             rows_proved += len(rows)

@@ -14,18 +14,14 @@ from export.graphs.builder import OPSETS, GraphBuilder
 from firmware_bridge.errors import RoadwatchError
 
 STOCK_OPSETS = OPSETS | {"ai.onnx.ml": 3}
-"""The converters' tree operators are gone from later ones."""
+"""The converters write tree operators that later versions of `ai.onnx.ml` no longer have."""
 _LONGEST_REASON = 300
-
-
-class ConversionError(RoadwatchError):
-    """An estimator that the converters cannot write, or whose graph onnxruntime cannot run."""
 
 
 def add_stock(builder: GraphBuilder, rows: str, estimator: Any) -> str:
     """Add a transformer's output or a classifier's probabilities, from float64 rows to float64.
 
-    It computes in float64, as the estimator does, wherever onnxruntime can. Raises ConversionError.
+    The graph computes in float64, as the estimator does, wherever onnxruntime can. Raises RoadwatchError.
     """
     width = estimator.n_features_in_
     # Only a ColumnTransformer finds its columns by name, and for that each must be an input of its own.
@@ -38,14 +34,14 @@ def add_stock(builder: GraphBuilder, rows: str, estimator: Any) -> str:
         except Exception as error:  # The converters' errors share no narrower base.
             if dtype is np.float32:
                 reason = " ".join(str(error).split())[:_LONGEST_REASON]
-                raise ConversionError(f"skl2onnx cannot convert {type(estimator).__name__}: {reason}") from error
+                raise RoadwatchError(f"skl2onnx cannot convert {type(estimator).__name__}: {reason}") from error
     cast = builder.cast(rows, dtype)
     inputs = [builder.op("Gather", cast, [column], axis=1) for column in range(len(names))] or [cast]
     return builder.cast(builder.embed(model.graph, inputs, model.graph.output[-1].name), np.float64)
 
 
 def _converted(estimator: Any, names: Sequence[str], width: int, dtype: type) -> onnx.ModelProto:
-    import skl2onnx  # Slow to import, and most models are trees, which need none of it.
+    import skl2onnx  # skl2onnx is slow to import, and most models are trees, which do not need it.
     from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 
     _register_boosters()
@@ -64,7 +60,7 @@ def _converted(estimator: Any, names: Sequence[str], width: int, dtype: type) ->
 
 @functools.cache
 def _register_boosters() -> None:
-    """For boosted trees inside another estimator, such as a calibrator, where our own writer cannot reach them."""
+    """Teach skl2onnx boosted trees, since our own writer cannot reach them inside an estimator such as a calibrator."""
     from lightgbm import LGBMClassifier
     from onnxmltools.convert.lightgbm.operator_converters.LightGbm import convert_lightgbm
     from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost
@@ -82,7 +78,7 @@ def _shape_imputer(operator: Any) -> None:
 
 
 def _write_imputer(scope: Any, operator: Any, container: Any) -> None:
-    """The stock one is float32 alone, which moves values across the cuts of trees after it, and drops no column."""
+    """The stock imputer drops no empty column, and its float32 moves values across the thresholds of later trees."""
     from skl2onnx.algebra import onnx_ops as ops
     from skl2onnx.common.data_types import guess_numpy_type, guess_proto_type
 

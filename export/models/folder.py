@@ -20,7 +20,7 @@ REPORT_NAME = "report.html"
 _DESCRIPTION_NAME = "model.json"
 
 
-class _Description(msgspec.Struct, forbid_unknown_fields=True):
+class _ModelFile(msgspec.Struct, forbid_unknown_fields=True):
     format_version: int
     model: Model
 
@@ -38,7 +38,7 @@ class ConvertedModel:
         return cls(Model(spec, known_answers, dict(provenance)), {name: graphs[name].onnx_bytes for name in graphs})
 
     def load(self) -> LoadedModel:
-        """Ready to score, as on a gateway."""
+        """Load the graphs, so that the model scores as it would on a gateway."""
         return LoadedModel(self.model.spec, {name: Graph(data) for name, data in self.graphs.items()})
 
 
@@ -59,7 +59,7 @@ def write_model_folder(folder: Path, converted: ConvertedModel, report_html: str
     """Write the whole folder or none of it."""
     check_replaceable(folder)
     folder = folder.resolve()
-    description = msgspec.json.encode(_Description(MODEL_FOLDER_FORMAT_VERSION, converted.model))
+    description = msgspec.json.encode(_ModelFile(MODEL_FOLDER_FORMAT_VERSION, converted.model))
     files = {_DESCRIPTION_NAME: msgspec.json.format(description), REPORT_NAME: report_html.encode()}
     files |= {f"{name}.onnx": data for name, data in converted.graphs.items()}
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -76,12 +76,12 @@ def write_model_folder(folder: Path, converted: ConvertedModel, report_html: str
 
 
 def read_model_folder(folder: Path) -> ConvertedModel:
-    """Raises RoadwatchError, or OSError if a graph is missing."""
+    """Read what `write_model_folder` wrote. Raises RoadwatchError, or OSError if a graph is missing."""
     if not (folder / _DESCRIPTION_NAME).is_file():
         raise RoadwatchError(f"{folder} is not a model folder: it has no {_DESCRIPTION_NAME}. `train` makes one.")
     try:
         document = (folder / _DESCRIPTION_NAME).read_bytes()
-        model = decode_versioned(document, _Description, MODEL_FOLDER_FORMAT_VERSION).model
+        model = decode_versioned(document, _ModelFile, MODEL_FOLDER_FORMAT_VERSION).model
     except BundleError as error:
         raise BundleError(f"Model {folder} is refused: {error}.") from error
     return ConvertedModel(model, {name: (folder / f"{name}.onnx").read_bytes() for name in model.graphs})

@@ -7,7 +7,7 @@ import click
 from edge.monitors.aps import Costs
 from edge.recordings.recording import LogOptions
 from export.graphs.classifiers.files import read_classifier
-from export.models.aps.command import workshop_options
+from export.models.aps.command import cost_options, role_options
 from export.models.aps.own_model import import_classifier
 from export.models.train import folder_options, print_summary
 from firmware_bridge.errors import RoadwatchError
@@ -31,7 +31,8 @@ def import_model() -> None:
     "--table", "tables", type=PATH, required=True, multiple=True, help="Labelled rows that it was not trained on."
 )
 @folder_options("aps")
-@workshop_options
+@cost_options
+@role_options
 def import_aps(
     *,
     model_file: Path,

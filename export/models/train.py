@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,10 @@ from export.graphs.proof import ProvenGraph
 from export.models.folder import REPORT_NAME, ConvertedModel, check_replaceable, write_model_folder
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.flags import PATH, Command
-from training.report import Report
+from training.report import ModelReport
 from training.table import Table
+
+Decorator = Callable[[Command], Command]
 
 
 @click.group(cls=EntryPointGroup, entry_point_group="roadwatch.trainers")
@@ -46,26 +48,28 @@ class TrainingJob:
     seed: int
     compare: bool
 
-    def finish(self, spec: AnySpec, graphs: Mapping[str, ProvenGraph], report: Report, table: Table) -> None:
+    def finish(self, spec: AnySpec, graphs: Mapping[str, ProvenGraph], report: ModelReport, table: Table) -> None:
         """Write the model folder, and print the report's summary."""
         write_model(self.output, spec, graphs, report, table, {"seed": str(self.seed)})
         print_summary(self.output, report)
 
 
-def refuse_nan(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
-    """An option's callback. `click.FloatRange` lets NaN through, as it is neither under nor over any limit."""
-    if value is not None and math.isnan(value):
-        raise click.BadParameter("give a number")
-    return value
+class NumberRange(click.FloatRange):
+    """`click.FloatRange` lets NaN through, as it is neither under nor over any limit. This refuses it."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail("give a number", param, ctx)
+        return float(number)
 
 
 def split_names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str]:
-    """An option's callback, for `A,B`."""
+    """Split an option's value `A,B` into its names, as a click callback."""
     return [name for part in (text or "").split(",") if (name := part.strip())]
 
 
 def _checked_folder(_context: click.Context, _option: click.Parameter, folder: Path) -> Path:
-    check_replaceable(folder)  # Before the long work, not after it.
+    check_replaceable(folder)  # A bad folder is refused before the long work of training.
     return folder
 
 
@@ -82,7 +86,24 @@ def checked_name(name: str) -> str:
     )
 
 
-def folder_options(default_name: str) -> Callable[[Command], Command]:
+def options_as(argument: str, kind: type, *options: Decorator) -> Decorator:
+    """Add the options to a command, which gets their values as one `argument`. They are named as `kind`'s fields."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def gathered(**arguments: Any) -> None:
+            values = {name: arguments.pop(name) for name in kind.__annotations__}
+            command(**arguments, **{argument: kind(**values)})
+
+        decorated: Command = gathered
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def folder_options(default_name: str) -> Decorator:
     """Give a command `output`, `name` and `options: LogOptions`."""
     name = click.option(
         "--name",
@@ -96,33 +117,24 @@ def folder_options(default_name: str) -> Callable[[Command], Command]:
     return lambda command: output(name(log_options(command)))
 
 
-def trainer_options(default_name: str) -> Callable[[Command], Command]:
+def trainer_options(default_name: str) -> Decorator:
     """Give a command the options that every kind of model takes, as one argument, `job: TrainingJob`."""
     compare = click.option(
         "--compare", is_flag=True, help="Also run the paper's full study, and report it beside this."
     )
     seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="Fixes every random choice.")
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def with_job(**arguments: Any) -> None:
-            job = TrainingJob(*(arguments.pop(field.name) for field in fields(TrainingJob)))
-            command(job=job, **arguments)
-
-        return logs_argument(seed(compare(folder_options(default_name)(with_job))))
-
-    return decorate
+    return options_as("job", TrainingJob, logs_argument, seed, compare, folder_options(default_name))
 
 
 def write_model(
     output: Path,
     spec: AnySpec,
     graphs: Mapping[str, ProvenGraph],
-    report: Report,
+    report: ModelReport,
     table: Table,
     origin: Mapping[str, str],
 ) -> None:
-    """`origin` adds to what the folder says of how it was made."""
+    """Write the model folder and its report. `origin` adds entries to the model's provenance."""
     provenance = {"rows": str(len(table)), "data_sha256": table.digest(), **origin}
     provenance |= {package: version(package) for package in ("roadwatch", "scikit-learn", "onnxruntime")}
     if graphs:
@@ -133,5 +145,5 @@ def write_model(
     write_model_folder(output, ConvertedModel.of(spec, graphs, provenance), report.html())
 
 
-def print_summary(output: Path, report: Report) -> None:
+def print_summary(output: Path, report: ModelReport) -> None:
     click.echo(f"{report.summary()}\nReport: {output / REPORT_NAME}\nNext: roadwatch export {output} -o BUNDLE")

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from export.survey.route import Route, in_space_m, lengths
+from export.survey.route import DrivenRoute, in_space_m, lengths
 from firmware_bridge.frames import Floats
 
 _STRONGEST_PLUMES = 400
@@ -20,38 +19,30 @@ _MIN_WORTH_SAYING_S = 1.5
 _MAX_MARGIN_SHARE = 0.5
 
 
-@dataclass(frozen=True)
-class DelayHint:
-    extra_s: float
-    """To add to the delay that was used."""
-    margin_s: float
-    pairs: int
-
-    def text(self, used_s: float) -> str:
-        return (
-            f"{self.pairs} pairs of passes in opposite directions agree best with an inlet delay of "
-            f"{max(used_s + self.extra_s, 0):.1f} s (± {self.margin_s:.1f} s), and {used_s:g} s was used. "
-            "Time a breath at the inlet to check, and give the delay with --inlet-delay."
-        )
-
-
-def suggest_delay(route: Route) -> DelayHint | None:
-    """None unless several pairs of opposite passes agree on an error that matters."""
+def delay_advice(route: DrivenRoute) -> str | None:
+    """Suggest another inlet delay, if several pairs of opposite passes agree on an error that matters."""
     plumes = sorted(_driven_plumes(route), key=lambda plume: -plume[0])[:_STRONGEST_PLUMES]
     delays_s = sorted(_paired_delays_s(*map(np.array, zip(*plumes, strict=True)))) if plumes else []
     if len(delays_s) < _MIN_PAIRS:
         return None
-    # The sign test's 95% interval for the median, which some pairs of unrelated plumes do not move.
+    # The margin is the sign test's 95% interval for the median, which a few pairs of unrelated plumes do not move.
     outside = max(int((len(delays_s) - 1.96 * math.sqrt(len(delays_s))) / 2), 0)
     extra_s = float(np.median(delays_s))
     margin_s = max(extra_s - delays_s[outside], delays_s[~outside] - extra_s)
     if abs(extra_s) < max(_MIN_WORTH_SAYING_S, margin_s / _MAX_MARGIN_SHARE):
         return None
-    return DelayHint(extra_s, margin_s, len(delays_s))
+    used_s, vehicle = route.trace.inlet_delay_s, route.trace.vehicle
+    if used_s + extra_s <= -margin_s:  # No inlet has a negative delay, so the passes disagree for another reason.
+        return None
+    return f"{vehicle}: " * bool(vehicle) + (
+        f"{len(delays_s)} pairs of passes in opposite directions agree best with an inlet delay of "
+        f"{max(used_s + extra_s, 0):.1f} s (± {margin_s:.1f} s), and {used_s:g} s was used. "
+        "Time a breath at the inlet to check, and give the delay with --inlet-delay."
+    )
 
 
-def _driven_plumes(route: Route) -> Iterator[tuple[float, Floats, Floats]]:
-    """Each one's area, place and the vehicle's velocity."""
+def _driven_plumes(route: DrivenRoute) -> Iterator[tuple[float, Floats, Floats]]:
+    """Yield the area and place of each plume that was driven through, with the vehicle's velocity there."""
     for sighting in route.trace.sightings:
         if sighting.position and sighting.plume.area_ppm_m and sighting.peak_row is not None and len(route.rows):
             velocity = route.velocity_m_per_s[route.rows[:-1].searchsorted(sighting.peak_row)]

@@ -20,7 +20,7 @@ _MAX_DETAIL_CHARACTERS = 400
 
 
 @dataclass
-class Fault:
+class FaultPeriod:
     what: str
     vehicle: str | None
     source: str
@@ -28,24 +28,24 @@ class Fault:
     start_s: float | None
     seq: int | None
     lasts: bool
-    """False for something that merely happens, such as an update."""
+    """This is False for an event that has no end, such as an update."""
     ended: bool = False
     end_s: float | None = None
 
 
-def faults_of(events: Iterable[Mapping[str, Any]], vehicle: str | None) -> list[Fault]:
+def faults_of(events: Iterable[Mapping[str, Any]], vehicle: str | None) -> list[FaultPeriod]:
     faults = []
-    still_open: dict[tuple[str, str], Fault] = {}
+    still_open: dict[tuple[str, str], FaultPeriod] = {}
     for event in events:
         name, source = str(event.get("event")), str(event.get("source") or "")
         time_s = plausible_time(event.get("time"))
-        # A source's loss and return are told apart by the source alone. All other pairs share an id.
+        # A source's loss and its return are matched by the source's name. All other pairs share an id.
         episode = source if name.startswith("source_") else str(event.get("id"))
-        for opener in _OPENERS.get(name, _LASTING & {name}):  # An episode that is raised anew has changed.
+        for opener in _OPENERS.get(name, _LASTING & {name}):  # A fault that is raised again ends its last period.
             if fault := still_open.pop((opener, episode), None):
                 fault.ended, fault.end_s = True, time_s
         if name not in _OPENERS and name not in _PLUME_EVENTS:
-            fault = Fault(
+            fault = FaultPeriod(
                 _what(name, event), vehicle, source, _detail(event), time_s, event.get("seq"), name in _LASTING
             )
             faults.append(fault)
@@ -59,7 +59,7 @@ def _what(name: str, event: Mapping[str, Any]) -> str:
 
 
 def _detail(event: Mapping[str, Any]) -> str:
-    """Whatever this kind of event adds to the common fields."""
+    """Put into words the fields that this kind of event has beyond those of every event."""
     added = (
         (field, value) for field, value in event.items() if field not in _NO_DETAIL and value not in (None, "", [])
     )

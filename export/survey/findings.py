@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from export.survey.delay import suggest_delay
+from export.survey.delay import delay_advice
 from export.survey.leaks import Leak, SurveyPasses, find_leaks
 from export.survey.previous import follow_up
-from export.survey.route import Route
+from export.survey.route import DrivenRoute
 from export.survey.rows import LeakRow, leak_row, new_id
 from export.survey.survey import Survey
 from export.survey.trace import Sighting
@@ -17,10 +17,10 @@ _CARRIED_ORDER = ("still there", "not driven past", "not found")
 @dataclass(frozen=True)
 class Findings:
     survey: Survey
-    routes: Sequence[Route]
+    routes: Sequence[DrivenRoute]
     leaks: Sequence[Leak]
     rows: Sequence[LeakRow]
-    """One for each of `leaks`, and then those of an earlier list that no plume showed this time."""
+    """A row for each of `leaks` comes first, and then the leaks of an earlier list that had no plume this time."""
     delay_advice: str | None
 
     @property
@@ -42,7 +42,7 @@ class Findings:
 
 
 def findings_of(survey: Survey, previous: Sequence[LeakRow] | None = None) -> Findings:
-    routes = [Route(trace) for trace in survey.traces]
+    routes = [DrivenRoute(trace) for trace in survey.traces]
     survey_passes = SurveyPasses(routes)
     leaks = find_leaks(routes, survey_passes)
     rows = [leak_row(leak) for leak in leaks]
@@ -52,14 +52,5 @@ def findings_of(survey: Survey, previous: Sequence[LeakRow] | None = None) -> Fi
     for rank, row in enumerate(rows, 1):
         row.rank, row.id = rank, row.id or new_id(row, taken)
         taken.add(row.id)
-    return Findings(survey, routes, leaks, rows, _delay_advice(routes))
-
-
-def _delay_advice(routes: Sequence[Route]) -> str | None:
-    """Each analyser has an inlet of its own."""
-    advice = []
-    for route in routes:
-        trace = route.trace
-        if (hint := suggest_delay(route)) and trace.inlet_delay_s + hint.extra_s > -hint.margin_s:
-            advice.append(f"{trace.vehicle}: " * bool(trace.vehicle) + hint.text(trace.inlet_delay_s))
-    return " ".join(advice) or None
+    advice = filter(None, map(delay_advice, routes))  # Each analyser has an inlet of its own.
+    return Findings(survey, routes, leaks, rows, " ".join(advice) or None)

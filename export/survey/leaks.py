@@ -12,15 +12,15 @@ from scipy.spatial import KDTree
 
 from edge.monitors.methane.origin import Signature, pooled
 from export.survey.passes import Pass, PassCounter, distinct
-from export.survey.route import Route, in_space_m, position_of
-from export.survey.size import Size, size_of
+from export.survey.route import DrivenRoute, in_space_m, position_of
+from export.survey.size import LeakSize, size_of
 from export.survey.trace import Sighting
 from firmware_bridge.frames import Floats
 
 GROUP_RADIUS_M = 30.0
 SAME_LEAK_M = 60.0
-_SAME_SPOT_M = 4.0  # Plumes this close are looked up as one, or a car parked by a leak would pair every two of them.
-_METRES_A_PPM = 10.0  # A plume's usual area for its height, to weigh one that has no area.
+_SAME_SPOT_M = 4.0  # Plumes this close count as one spot, as pairing all those of a parked car would be too slow.
+_METRES_A_PPM = 10.0  # This is a usual plume's area over its height. It weighs a plume that has no area.
 _STANDING_WEIGHT = 1e-6  # Gas at a stop places a leak only if nothing else does.
 
 
@@ -29,7 +29,7 @@ class Leak:
     position: tuple[float, float]
     sightings: Sequence[Sighting]
     passes: Sequence[Pass]
-    """All that drove past it, whether they saw it or not."""
+    """Every pass of the leak is listed, whether or not it saw gas."""
 
     @property
     def passes_seen(self) -> int:
@@ -41,7 +41,7 @@ class Leak:
         return self.passes_seen > 1
 
     @cached_property
-    def size(self) -> Size | None:
+    def size(self) -> LeakSize | None:
         return size_of(self.passes)
 
     @cached_property
@@ -57,7 +57,7 @@ class Leak:
 class SurveyPasses:
     """Finds the passes of a place on every route of a survey."""
 
-    def __init__(self, routes: Sequence[Route]) -> None:
+    def __init__(self, routes: Sequence[DrivenRoute]) -> None:
         self._counters = [PassCounter(route) for route in routes]
         self._driven = [index for index, route in enumerate(routes) if route.steps_m.any()]
 
@@ -70,8 +70,8 @@ class SurveyPasses:
         )
 
 
-def find_leaks(routes: Sequence[Route], survey_passes: SurveyPasses) -> list[Leak]:
-    """In the order in which a crew should visit them. A plume with no position is in none."""
+def find_leaks(routes: Sequence[DrivenRoute], survey_passes: SurveyPasses) -> list[Leak]:
+    """Group plumes into leaks, in the order in which a crew should visit them. Plumes with no position are left out."""
     placed = [(index, one) for index, route in enumerate(routes) for one in route.trace.sightings if one.position]
     if not placed:
         return []
@@ -120,7 +120,7 @@ def _groups(points_m: Floats, weights: Floats) -> list[list[int]]:
 
 
 def _clusters(points_m: Floats, weights: Floats) -> Iterator[NDArray[np.intp]]:
-    """The points around the one with the most weight around it, and then the same among the rest."""
+    """Cluster greedily: yield the points around the one with the most weight near it, and repeat on the rest."""
     around = [np.array(near) for near in KDTree(points_m).query_ball_point(points_m, GROUP_RADIUS_M)]
     free = np.ones(len(points_m), bool)
     queue = sorted((-weights[near].sum(), seed) for seed, near in enumerate(around))
@@ -129,7 +129,7 @@ def _clusters(points_m: Floats, weights: Floats) -> Iterator[NDArray[np.intp]]:
         if not free[seed]:
             continue
         members = around[seed][free[around[seed]]]
-        if (remaining := -weights[members].sum()) > stated:  # A stronger cluster has taken some of them since.
+        if (remaining := -weights[members].sum()) > stated:  # A stronger cluster has since taken some members.
             heapq.heappush(queue, (remaining, seed))
         else:
             free[members] = False

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from export.survey.route import Route, lengths
+from export.survey.route import DrivenRoute, lengths
 from export.survey.trace import Sighting
 from export.times import calendar_time
 from firmware_bridge.frames import Floats
 
 PASS_WITHIN_M = 30.0
-_REACH_M = 90.0  # As far from a leak as its plumes can lie.
-_TURN_M = 15.0  # Coming this much nearer, or going this much farther, is more than a fix's error.
+_REACH_M = 90.0  # A leak's plumes can lie up to this far from it.
+_TURN_M = 15.0  # A change of this much in the distance to a place is more than a fix's error.
 _MILESTONE_M = 5.0
 _FAINT_SHARE_OF_THRESHOLD = 0.5
 _SAME_MOMENT_S = 5.0
@@ -26,9 +26,9 @@ _NEW_PASS_WITHOUT_ROUTE_S = 600.0
 @dataclass
 class Pass:
     time_s: float | None
-    """At its nearest, if the log has dates."""
+    """The vehicle was nearest to the place at this time, which is None if the log has no dates."""
     close: bool = True
-    """False for one along another street, which counts only because the plume reached that far."""
+    """This is False for a pass along another street, which counts only because the plume reached that far."""
     sightings: list[Sighting] = field(default_factory=list)
     """The plumes that were driven through."""
     faint: bool = False
@@ -49,7 +49,7 @@ class Pass:
 class PassCounter:
     """One route, as evenly spaced points (milestones), so that neither a stop nor a slow logger changes the count."""
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: DrivenRoute) -> None:
         self._trace = route.trace
         along_m = np.concatenate([[0.0], np.cumsum(route.steps_m)])
         milestones_m = np.arange(0.0, along_m[-1], _MILESTONE_M)
@@ -76,7 +76,7 @@ class PassCounter:
         yield from _passes_by_time([sighting for sighting in off_route if sighting.moving])
 
     def _approaches(self, centre_m: Floats) -> Iterator[tuple[NDArray[np.intp], Floats]]:
-        """Each run of milestones that comes nearer and then goes away, with their distances."""
+        """Yield each run of milestones that nears the place and then leaves it, with their distances from it."""
         if not (found := self._index.query_ball_point(centre_m, _REACH_M, return_sorted=True)):
             return
         near = np.array(found)
@@ -88,7 +88,7 @@ class PassCounter:
                 yield near[first:end], distances_m[first:end]
 
     def _pass(self, milestones: NDArray[np.intp], distances_m: Floats, plumes: Sequence[Sighting]) -> Pass | None:
-        """None for an approach that says nothing either way: too far off, blind, cut short, or with gas at a stop."""
+        """Return None if the approach is no evidence: it was too far off, blind or cut short, or met gas at a stop."""
         nearest_m = distances_m.min()
         time_s = calendar_time(float(self._trace.time_s[self._rows_after[milestones[distances_m.argmin()]]]))
         close = bool(nearest_m <= PASS_WITHIN_M)
@@ -107,7 +107,7 @@ class PassCounter:
         return slice(self._rows_before[milestones[0]], self._rows_after[milestones[-1]] + 1)
 
     def _rose_faintly(self, whole: slice, beside: slice) -> bool:
-        """A peak of its own, above the background and the air on both sides: no drift, and no other plume's tail."""
+        """Whether CH4 peaked above the background and the air on both sides, which drift and a plume's tail do not."""
         trace = self._trace
         rise = np.where(self._standing[beside], 0.0, trace.ch4_ppm[beside] / trace.background_ppm[beside] - 1)
         enough = _FAINT_SHARE_OF_THRESHOLD * trace.threshold
@@ -119,7 +119,7 @@ class PassCounter:
 
 
 def _turns_back(distances_m: Sequence[float]) -> Iterator[int]:
-    """Where a vehicle that had gone by the place turned towards it again."""
+    """Yield each index at which a vehicle that had gone by the place turned towards it again."""
     nearest_m, farthest = math.inf, None
     for index, distance_m in enumerate(distances_m):
         if farthest is None:
@@ -134,7 +134,7 @@ def _turns_back(distances_m: Sequence[float]) -> Iterator[int]:
 
 
 def _passes_by_time(sightings: Sequence[Sighting]) -> list[Pass]:
-    """For plumes whose frames a journal no longer holds."""
+    """Group plumes into passes by their times alone, since no frames are left to show the route."""
     passes: list[Pass] = []
     for sighting in sightings:
         start_s = sighting.plume.start

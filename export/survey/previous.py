@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def read_previous(path: Path) -> list[LeakRow]:
-    """A list that `map` wrote, perhaps by way of a spreadsheet. Raises RoadwatchError and OSError."""
+    """Read a list that `map` wrote, and that a spreadsheet may have saved. Raises RoadwatchError and OSError."""
     with path.open("rb") as file:
         data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
@@ -55,7 +55,7 @@ def _is_leak_header(keys: Sequence[str]) -> bool:
 
 
 def _row(cells: dict[str, str], where: str) -> LeakRow | None:
-    """None for a row with no position."""
+    """Parse one line of the list. A line with no position gives None."""
     texts = {_FIELDS[key].name: text.strip() for key, text in cells.items() if key in _FIELDS and text.strip()}
     if "lat" not in texts and "lon" not in texts:
         return None
@@ -99,7 +99,7 @@ def _nearest_first(rows: Sequence[LeakRow], previous: Sequence[LeakRow]) -> list
 
 
 def _without_plumes(row: LeakRow, survey_passes: SurveyPasses) -> LeakRow:
-    """It keeps its last figures. Any rise at the place, even a faint one, means that it is not to be struck off."""
+    """An earlier leak with no plume keeps its last figures. Even a faint rise there means that it is still there."""
     passes = survey_passes.passes((row.lat, row.lon), {})
     seen = sum(one.faint or one.in_other_plume for one in passes)
     status = "still there" if seen else "not found" if passes else "not driven past"

@@ -39,7 +39,7 @@ class Rescored:
         self.without_methane: dict[str, None] = {}
 
     def read(self, paths: Sequence[Path], options: LogOptions) -> None:
-        """Raises what `replay_recordings` does."""
+        """Score the logs or the journal, and keep their frames and events. Raises what `replay_recordings` does."""
         recordings = self._noting_facts(open_recordings(paths, options))
         for records in replay_recordings(self._bundle, recordings, open_track(options)):
             self._add(records)
@@ -100,7 +100,7 @@ class _TraceBuilder:
             self._pack()
 
     def add_plume(self, plume: Plume) -> None:
-        """It was closed by a frame of the last block, or by that block's end."""
+        """Note the row that closed the plume. It is a frame of the last block, or else that block's last row."""
         closing = self._seqs.index(plume.seq) if plume.seq in self._seqs else len(self._seqs) - 1
         self._plumes.append((plume, self._block_start + closing))
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,14 +12,14 @@ from export.survey.trace import LEVELS, Trace
 from firmware_bridge.frames import Floats
 from firmware_bridge.places import METRES_PER_DEGREE
 
-_SPEED_OVER_S = 2.0  # Each way from a fix: long enough for a parked receiver's wander to read as standing still.
+_SPEED_OVER_S = 2.0  # Speed is taken over this long each side of a fix, so that GPS drift reads as standing still.
 _LONGEST_DROPOUT_S = 600.0  # After a longer silence the survey had stopped, and the way driven was no part of it.
 _MIN_SPACING_M = 2.0
-_DECIMALS = 6  # About 10 cm.
+_DECIMALS = 6  # Six decimals of a degree are about 10 cm.
 
 
 def in_space_m(positions: ArrayLike) -> Floats:
-    """Latitudes and longitudes as points on the globe, where straight distances hold anywhere."""
+    """Convert latitudes and longitudes to Earth-centred coordinates, in which distances hold anywhere."""
     north, east = np.radians(positions).reshape(-1, 2).T
     directions = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
     return np.asarray(math.degrees(METRES_PER_DEGREE) * directions)
@@ -35,14 +34,7 @@ def lengths(vectors: Floats) -> Floats:
     return np.asarray(np.linalg.norm(vectors, axis=-1))
 
 
-@dataclass(frozen=True)
-class Line:
-    level: Level
-    vehicle: str | None
-    lat_lon: Floats
-
-
-class Route:
+class DrivenRoute:
     """A trace's trusted fixes, and the steps from each to the next."""
 
     def __init__(self, trace: Trace) -> None:
@@ -62,7 +54,7 @@ class Route:
         blind = trace.blind[self.rows[1:]]
         self.surveyed_m = float(self.steps_m[~blind].sum())
         self.blind_m = float(self.steps_m[blind].sum() + steps_m[driven & ~self._joined].sum())
-        """Driven with no level, no fix or no frames. The last two count as straight lines."""
+        """This far was driven with no level, no fix or no frames. The last two count as straight lines."""
         frame_steps_s = np.diff(trace.clock_s)
         self.without_fix_s = float(frame_steps_s[~trace.placed[1:] & (frame_steps_s <= trace.longest_step_s)].sum())
 
@@ -73,8 +65,8 @@ class Route:
         elapsed_s = np.maximum(clock_s[last] - clock_s[first], 1e-3)
         return np.asarray((self.points_m[last] - self.points_m[first]) / elapsed_s[:, None])
 
-    def lines(self, spacing_m: float = 0.0) -> Iterator[Line]:
-        """Lines of one level each, which bridge no gap. Points closer than `spacing_m` are left out."""
+    def lines(self, spacing_m: float = 0.0) -> Iterator[tuple[Level, Floats]]:
+        """Yield lines of one level each, which bridge no gap. Points closer than `spacing_m` are left out."""
         trace = self.trace
         known = trace.level != LEVELS.index("unknown")
         last_read = np.maximum.accumulate(np.where(known | trace.blind, np.arange(len(trace)), 0))
@@ -85,4 +77,4 @@ class Route:
             drawn = self._joined & (step_levels == index)
             for first, last in np.flatnonzero(np.diff(drawn, prepend=False, append=False)).reshape(-1, 2).tolist():
                 between = first + 1 + np.flatnonzero(np.diff(milestones[first:last]))
-                yield Line(level, trace.vehicle, lat_lon[np.concatenate([[first], between, [last]])])
+                yield level, lat_lon[np.concatenate([[first], between, [last]])]

@@ -15,14 +15,14 @@ Status = Literal["new", "still there", "not found", "not driven past"]
 
 ORIGIN_WORDS = {"gas": "Pipeline gas", "biogenic": "Sewer or landfill gas", "combustion": "Exhaust", None: "Not known"}
 _BASIS_WORDS = {"area": ", from plume area", "height": ", from height alone"}
-_ID_CHARACTERS = "ACDEFHJKMNPRTUVWXY3479"  # None looks like another, as O does like 0, or S like 5.
+_ID_CHARACTERS = "ACDEFHJKMNPRTUVWXY3479"  # Look-alikes such as O and 0, or S and 5, are left out.
 
 
 class LeakRow(msgspec.Struct, kw_only=True):
     rank: int = 0
     verified: bool = False
     passes: int = 0
-    """Those on which it was seen."""
+    """Only the passes on which the leak was seen count here."""
     plumes: int = 0
     lat: float
     lon: float
@@ -39,7 +39,7 @@ class LeakRow(msgspec.Struct, kw_only=True):
     marks: str = ""
     id: str = ""
     status: Status | None = None
-    """Against an earlier list, if one was given."""
+    """The status compares the leak with an earlier list, and is None if no list was given."""
     passes_driven: int = 0
     size_from: str | None = None
     origin: Origin | None = None
@@ -72,7 +72,7 @@ class LeakRow(msgspec.Struct, kw_only=True):
 
 
 def leak_row(leak: Leak) -> LeakRow:
-    """Without its rank, id and status, which depend on the rest of the list."""
+    """Make a leak's row, but leave out its rank, id and status, which depend on the rest of the list."""
     plumes = [sighting.plume for sighting in leak.sightings]
     times_s = [time_s for plume in plumes if (time_s := calendar_time(plume.start))]
     row = LeakRow(
@@ -100,7 +100,7 @@ def leak_row(leak: Leak) -> LeakRow:
 
 
 def new_id(row: LeakRow, taken: Container[str]) -> str:
-    """Made from the place, so that two crews' lists can be put together, and nobody takes it for a rank."""
+    """Derive an id from the place, so that two crews' lists can be merged, and nobody takes the id for a rank."""
     digest = f"{row.lat:.6f},{row.lon:.6f}".encode()
     while True:
         digest = hashlib.sha256(digest).digest()

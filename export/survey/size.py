@@ -13,7 +13,7 @@ from export.survey.passes import Pass
 _SAME_VISIT_S = 3600.0
 _LEAST_SHARE_OF_MEDIAN = 0.25
 
-# In log10 of the rate. Passes share the wind and the source's distance from the road, so more do not shrink that part.
+# These are sds of log10 of the rate. All passes share a site's wind and layout, so more do not shrink `_SITE_SD`.
 _SITE_SD = 0.5
 _PASS_SD = 0.5
 _ANALYSER_SD = 0.3  # Heights also depend on how fast the analyser is.
@@ -21,28 +21,30 @@ _NINE_IN_TEN = 1.645
 
 
 @dataclass(frozen=True)
-class Size:
+class LeakSize:
     l_per_min: float
     factor: float
     """The true rate is within this factor, either way, nine times in ten."""
     basis: Literal["area", "height"]
 
 
-def size_of(passes: Sequence[Pass]) -> Size | None:
-    """None if no plume was driven through. Passes along other streets count only when there are no others."""
+def size_of(passes: Sequence[Pass]) -> LeakSize | None:
+    """Estimate the rate, or None if no plume was driven through. Passes on other streets are a last resort."""
     through = [one for one in passes if one.sightings]
     through = [one for one in through if one.close] or through
     if areas_ppm_m := [one.area_ppm_m for one in through if one.area_ppm_m]:
-        area_ppm_m = _typical(areas_ppm_m) * _share_with_plumes(through, passes)
-        return Size(emission_from_area_l_per_min(area_ppm_m), _factor(len(areas_ppm_m)), "area")
+        area_ppm_m = _winsorised_geometric_mean(areas_ppm_m) * _share_with_plumes(through, passes)
+        return LeakSize(emission_from_area_l_per_min(area_ppm_m), _uncertainty_factor(len(areas_ppm_m)), "area")
     if heights_ppm := [max(sighting.plume.enhancement_ppm for sighting in one.sightings) for one in through]:
-        height_ppm = _typical(heights_ppm) * _share_with_plumes(through, passes)
-        return Size(emission_from_peak_l_per_min(height_ppm), _factor(len(heights_ppm), _ANALYSER_SD), "height")
+        height_ppm = _winsorised_geometric_mean(heights_ppm) * _share_with_plumes(through, passes)
+        return LeakSize(
+            emission_from_peak_l_per_min(height_ppm), _uncertainty_factor(len(heights_ppm), _ANALYSER_SD), "height"
+        )
     return None
 
 
-def _typical(values: Sequence[float]) -> float:
-    """The mean of the logarithms, which a pass that barely grazed the plume must not drag down."""
+def _winsorised_geometric_mean(values: Sequence[float]) -> float:
+    """Low values are raised first, so that a pass that barely grazed the plume does not drag the mean down."""
     least = _LEAST_SHARE_OF_MEDIAN * median(values)
     return geometric_mean(max(value, least) for value in values)
 
@@ -50,7 +52,7 @@ def _typical(values: Sequence[float]) -> float:
 def _share_with_plumes(through: Sequence[Pass], passes: Sequence[Pass]) -> float:
     """Only a small leak's strongest passes make plumes, so the others count against its size.
 
-    Those over an hour from any plume do not, since the wind may have differed, or the leak not have begun.
+    A pass over an hour from any plume does not count, since the wind may have differed, or the leak not have begun.
     """
     seen_s = sorted(one.time_s or 0.0 for one in through)
     missed_s = [one.time_s or 0.0 for one in passes if not one.sightings]
@@ -60,5 +62,5 @@ def _share_with_plumes(through: Sequence[Pass], passes: Sequence[Pass]) -> float
     return len(through) / (len(through) + missed)
 
 
-def _factor(passes: int, other_sd: float = 0.0) -> float:
+def _uncertainty_factor(passes: int, other_sd: float = 0.0) -> float:
     return math.pow(10, _NINE_IN_TEN * math.hypot(_SITE_SD, _PASS_SD / math.sqrt(passes), other_sd))

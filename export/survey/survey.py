@@ -20,12 +20,12 @@ from edge.recordings.recording import LogOptions
 from edge.scoring.monitor import Bundle
 from edge.scoring.pipeline import BindingError
 from export.fleet.database import collected_reports, open_reports
-from export.survey.faults import Fault, faults_of
+from export.survey.faults import FaultPeriod, faults_of
 from export.survey.rescoring import Rescored
 from export.survey.trace import Sighting, Trace
 from firmware_bridge.transports.file import files_in
 
-_PLAUSIBLE_AMOUNTS = (1e-12, 1e15)  # Wider than any reading, and narrow enough that no formula overflows.
+_PLAUSIBLE_AMOUNTS = (1e-12, 1e15)  # This range holds any real reading, and no formula overflows within it.
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class Survey:
     traces: list[Trace] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[FaultPeriod] = field(default_factory=list)
 
     @property
     def sightings(self) -> list[Sighting]:
@@ -78,7 +78,7 @@ def _journals_and_logs(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
 
 
 def _add_logs(survey: Survey, logs: Sequence[Path], bundle: Bundle, options: LogOptions) -> list[str]:
-    """Returns those that another monitor read, but that have no methane."""
+    """Add the logs to the survey, and return the names of those that were scored but have no methane column."""
     rescored = Rescored(bundle, vehicle=None)
     rescored.read(logs, options)
     survey.traces += rescored.traces()
@@ -108,22 +108,22 @@ def _trace_of_older_plumes(vehicle: str, stored: Iterable[dict[str, Any]], trace
     """A journal keeps events for longer than frames, and the plumes among them still belong on the map."""
     times_s = np.concatenate([[], *(trace.time_s for trace in traces)])
     times_s = np.sort(times_s[np.isfinite(times_s)])
-    sightings = []
+    plumes = []
     for plume in _plumes_in((record for record in stored if record.get("event") == "plume"), vehicle):
-        if plume.start is not None and plume.end is not None:
-            if times_s.searchsorted(plume.start) == times_s.searchsorted(plume.end, side="right"):
-                sightings.append(Sighting(plume, vehicle, peak_row=None))
-        elif not traces:
-            sightings.append(Sighting(plume, vehicle, peak_row=None))
-    if sightings:
-        yield Trace.without_frames(vehicle, sightings)
+        if plume.start is None or plume.end is None:
+            has_frames = bool(traces)
+        else:
+            has_frames = times_s.searchsorted(plume.start) != times_s.searchsorted(plume.end, side="right")
+        if not has_frames:
+            plumes.append(plume)
+    if plumes:
+        yield Trace.without_frames(vehicle, plumes)
 
 
 def _collected_traces(database: Path) -> Iterator[Trace]:
     with open_reports(database) as reports:
         for vehicle, events in groupby(reports.events("plume"), itemgetter(0)):
-            plumes = _plumes_in(map(itemgetter(2), events), vehicle)
-            yield Trace.without_frames(vehicle, [Sighting(plume, vehicle, peak_row=None) for plume in plumes])
+            yield Trace.without_frames(vehicle, _plumes_in(map(itemgetter(2), events), vehicle))
 
 
 def _plumes_in(records: Iterable[bytes | dict[str, Any]], vehicle: str) -> Iterator[Plume]:

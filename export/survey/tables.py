@@ -30,9 +30,9 @@ def survey_geojson(findings: Findings) -> bytes:
         features += [_plume_feature(sighting, row.rank) for sighting in leak.sightings]
     features += [_plume_feature(sighting, None) for sighting in findings.unplaced]
     for route in findings.routes:
-        for line in route.lines():
-            geometry = {"type": "LineString", "coordinates": line.lat_lon[:, ::-1].tolist()}
-            features.append(_feature("route", geometry, {"level": line.level, "vehicle": line.vehicle}))
+        for level, lat_lon in route.lines():
+            geometry = {"type": "LineString", "coordinates": lat_lon[:, ::-1].tolist()}
+            features.append(_feature("route", geometry, {"level": level, "vehicle": route.trace.vehicle}))
     return msgspec.json.encode(
         {
             "type": "FeatureCollection",

@@ -1,5 +1,6 @@
 """One analyser's scored frames, as columns."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
@@ -25,7 +26,7 @@ class Sighting:
     plume: Plume
     vehicle: str | None
     peak_row: int | None
-    """In its trace. None if a journal no longer holds its frames."""
+    """The plume peaked at this row of its trace. The row is None if a journal no longer holds the frames."""
 
     @property
     def seen_by(self) -> str:
@@ -38,12 +39,12 @@ class Sighting:
     @property
     def position(self) -> tuple[float, float] | None:
         lat, lon = self.plume.lat, self.plume.lon
-        return None if lat is None or lon is None else (lat, signed_longitude(lon))
+        return None if lat is None or lon is None else (lat, lon - 360 if lon > 180 else lon)
 
 
 @dataclass(frozen=True)
 class Trace:
-    """What a frame lacks is NaN."""
+    """Each array has an entry for each frame, which is NaN where the frame lacks that value."""
 
     vehicle: str | None
     time_s: Floats
@@ -62,7 +63,8 @@ class Trace:
     sources: tuple[str, ...] = ()
 
     @classmethod
-    def without_frames(cls, vehicle: str, sightings: list[Sighting]) -> "Trace":
+    def without_frames(cls, vehicle: str, plumes: Iterable[Plume]) -> "Trace":
+        sightings = [Sighting(plume, vehicle, peak_row=None) for plume in plumes]
         none, no_codes = np.empty(0), np.empty(0, np.uint8)
         return cls(vehicle, none, none, none, none, none, no_codes, no_codes, sightings)
 
@@ -83,7 +85,7 @@ class Trace:
 
     @cached_property
     def steps_s(self) -> Floats:
-        """From each frame to the next. Frames without times count a second each."""
+        """The time from each frame to the next. Frames without times count a second each."""
         return np.nan_to_num(np.diff(self.time_s), nan=1.0)
 
     @cached_property
@@ -93,7 +95,7 @@ class Trace:
 
     @cached_property
     def longest_step_s(self) -> float:
-        """A step that is any longer is a gap in the log."""
+        """The longest usual time between frames. Any longer step is a gap in the log."""
         forward_s = self.steps_s[self.steps_s > 0]
         return max(_MIN_GAP_S, _GAP_PERIODS * float(np.median(forward_s)) if len(forward_s) else 0.0)
 
@@ -103,7 +105,3 @@ class Trace:
         unknown = self.level == LEVELS.index("unknown")
         known_s = np.concatenate([[-np.inf], self.clock_s[~unknown], [np.inf]])
         return np.asarray(unknown & (np.diff(known_s)[np.cumsum(~unknown)] > self.longest_step_s))
-
-
-def signed_longitude(lon: float) -> float:
-    return lon - 360 if lon > 180 else lon

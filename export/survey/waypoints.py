@@ -32,7 +32,7 @@ def _name(row: LeakRow) -> str:
 
 
 def _description(row: LeakRow) -> str:
-    """Numbers and our own words alone, since map apps read a description as HTML."""
+    """Describe the leak in numbers and our own words alone, since map apps read a description as HTML."""
     sentences = (
         row.status.capitalize() if row.status in ("new", "still there") else "",
         "Verified" if row.verified else "Not verified",
@@ -44,7 +44,7 @@ def _description(row: LeakRow) -> str:
 
 
 def _symbol(row: LeakRow) -> str:
-    """Garmin's names, which most devices and apps know."""
+    """Name the waypoint's symbol as Garmin does, since most devices and apps know those names."""
     return "Flag, Green" if row.status == "not found" else "Flag, Red" if row.verified else "Flag, Blue"
 
 

@@ -1,17 +1,17 @@
 from tests.export.survey.browser import chromium, visit
 from tests.training.pages import assert_reads_on_a_phone
-from training.report import Report
+from training.report import ModelReport
 
 HOSTILE = "<script>document.title = 'ran'</script> $x^$ `<b>`"
 
 
 def crowded_report():
-    report = Report(HOSTILE + "W" * 80, [f"`level` {HOSTILE}"])
+    report = ModelReport(HOSTILE + "W" * 80, [f"`level` {HOSTILE}"])
     report.decide("no", "Do not deploy it.", HOSTILE)
     report.table([f"Column {number}" for number in range(12)], [[HOSTILE] * 12])
     report.table(["Item", "Value"], [["Counters", "w" * 200]])
-    with report.plot(HOSTILE) as figure:
-        figure.subplots().set_xlabel(HOSTILE)
+    with report.plot(HOSTILE) as axes:
+        axes.set_xlabel(HOSTILE)
     report.define(HOSTILE, HOSTILE)
     return report
 
@@ -26,9 +26,9 @@ def test_a_crowded_report_fits_a_phone_and_its_text_stays_text(tmp_path):
 
 
 def test_the_terminal_and_a_combined_report_lead_with_the_decisions():
-    first, second = Report("First", ["A figure."]), Report("Second")
+    first, second = ModelReport("First", ["A figure."]), ModelReport("Second")
     second.decide("yes", "Deploy it.", "It is cheaper.")
     second.define("Row", "One visit.")
-    both = Report.combined("Both", [first, second])
+    both = ModelReport.combined("Both", [first, second])
     assert both.summary().splitlines() == ["Both", "  Deploy it. It is cheaper.", "  A figure."]
     assert "One visit." in both.html()

@@ -5,7 +5,7 @@ from edge.monitors.kinds import NO_BUNDLE
 from edge.recordings.recording import LogOptions
 from firmware_bridge.channels import CH4, POSITION
 from firmware_bridge.errors import RoadwatchError
-from training.report import Report
+from training.report import ModelReport
 from training.table import read_table
 
 
@@ -27,10 +27,10 @@ def test_a_table_of_other_columns_is_passed_over_in_a_folder_and_refused_by_name
 
 
 def test_a_report_keeps_markup_and_formulas_as_text():
-    report = Report("<script>", ["<b>"])
+    report = ModelReport("<script>", ["<b>"])
     report.table(["<i>"], [["<u>"]])
-    with report.plot('"><img>') as figure:
-        figure.subplots().set_title(r"$\notaformula$")
+    with report.plot('"><img>') as axes:
+        axes.set_title(r"$\notaformula$")
     page = report.html()
     assert not any(tag in page for tag in ("<script>", "<b>", "<i>", "<u>", "<img>"))
 

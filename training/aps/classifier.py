@@ -18,7 +18,7 @@ _MOST_MISSING_SHARE = 0.75
 
 
 def new_estimator(library: Library, seed: int, settings: dict[str, Any]) -> Any:
-    """One that fits the same trees on any number of cores, and ranks counters by their total gain."""
+    """Make an estimator that fits the same trees on any number of cores, and ranks counters by their total gain."""
     settings = settings | {"random_state": seed, "n_jobs": 1}
     if library == "xgboost":
         return XGBClassifier(**settings, importance_type="total_gain")
@@ -32,22 +32,22 @@ def tree_inputs(values: Floats, *, fill_missing: bool) -> NDArray[np.float32]:
 
 
 @dataclass(frozen=True)
-class Classifier:
+class FlagClassifier:
     estimator: Any
     """An LGBMClassifier or an XGBClassifier."""
     columns: list[int]
     fills_missing: bool
-    """With 0."""
+    """If this is set, missing values are read as 0."""
     settings: dict[str, float]
-    """Those worth reporting, by the library's names."""
+    """These are the settings worth reporting, under the library's names for them."""
 
     def probability(self, values: Floats) -> Floats:
-        """Of a fault, for rows that hold all of the table's columns."""
+        """Return each row's probability of a fault. The rows must hold all of the table's columns."""
         rows = tree_inputs(values[:, self.columns], fill_missing=self.fills_missing)
         return np.asarray(self.estimator.predict_proba(rows)[:, 1], np.float64)
 
 
 def max_missing(values: Floats) -> int:
-    """The most of these columns that a row may lack, and still be like these rows."""
+    """Return how many columns a new row may lack before it is too unlike these rows to be called healthy."""
     usual = np.quantile(np.isnan(values).sum(axis=1), _USUAL_SHARE_OF_ROWS, method="inverted_cdf")
     return int(min(usual, _MOST_MISSING_SHARE * values.shape[1]))

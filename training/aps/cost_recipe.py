@@ -4,7 +4,7 @@ import numpy as np
 
 from edge.monitors.aps import Library
 from firmware_bridge.frames import Floats
-from training.aps.classifier import Classifier, new_estimator, tree_inputs
+from training.aps.classifier import FlagClassifier, new_estimator, tree_inputs
 from training.aps.folds import Flags
 
 MAX_COUNTERS = 64
@@ -19,7 +19,7 @@ _SETTINGS: dict[Library, dict[str, float]] = {
 _ROWS_A_LEAF = 20
 
 
-def fit_cost_recipe(values: Floats, faulty: Flags, library: Library, seed: int) -> Classifier:
+def fit_cost_recipe(values: Floats, faulty: Flags, library: Library, seed: int) -> FlagClassifier:
     """A wide table is fitted twice: the first fit ranks the counters."""
     rows = tree_inputs(values, fill_missing=False)
     settings = _SETTINGS[library]
@@ -30,4 +30,4 @@ def fit_cost_recipe(values: Floats, faulty: Flags, library: Library, seed: int) 
     if len(columns) > MAX_COUNTERS:
         columns = sorted(np.argsort(-estimator.feature_importances_, kind="stable")[:MAX_COUNTERS].tolist())
         estimator = new_estimator(library, seed, settings).fit(rows[:, columns], faulty)
-    return Classifier(estimator, columns, fills_missing=False, settings=settings)
+    return FlagClassifier(estimator, columns, fills_missing=False, settings=settings)

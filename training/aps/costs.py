@@ -15,7 +15,7 @@ from training.intervals import Estimate, ratio_of_sums, share
 MAX_COST = 1e12
 THRESHOLDS: Floats = expit(np.linspace(-10, 10, 401)).round(6)
 _SMOOTHING_LOG_ODDS = 0.8
-"""The sd of a Gaussian blur. Without one, the threshold sits just under whichever fault chanced to score low."""
+"""The cost curve is blurred with this sd, or the threshold would sit just under a fault that chanced to score low."""
 
 
 def mistake_costs(faulty: Flags, costs: Costs) -> Floats:
@@ -43,14 +43,14 @@ def cheapest_threshold(faulty: Flags, probability: Floats, costs: Costs) -> floa
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FlaggedRows:
     """Flags on labelled rows. A fault that was not flagged is missed, even if its verdict was unknown."""
 
     faulty: Flags
     probability: Floats
     flagged: Flags
     trucks: Trucks = None
-    """Where given, intervals allow for the likeness of one truck's rows."""
+    """If the trucks are known, intervals allow for the likeness of one truck's rows."""
 
     @property
     def missed(self) -> int:
@@ -70,41 +70,34 @@ class Outcome:
         return self._share(self.flagged == self.faulty, np.ones_like(self.faulty))
 
     def total_cost(self, costs: Costs) -> float:
-        """Of these very rows, whatever the fleet's fault rate."""
+        """The cost of these very rows, which is not weighted by the fleet's fault rate."""
         return self.needless_checks * costs.check + self.missed * costs.miss
 
     def cost_per_1000_rows(self, costs: Costs) -> Estimate:
-        return self._ratio(1000 * self._row_costs(costs), np.ones(len(self.faulty)))
+        return ratio_of_sums(1000 * self._row_costs(costs), np.ones(len(self.faulty)), self.trucks)
 
-    def cost_ratio(self, other: "Outcome", costs: Costs) -> Estimate:
-        """Against other flags on the same rows, which are resampled in pairs."""
-        return self._ratio(self._row_costs(costs), other._row_costs(costs))
+    def cost_ratio(self, other: "FlaggedRows", costs: Costs) -> Estimate:
+        """The cost of these flags over that of other flags on the same rows, which are resampled in pairs."""
+        return ratio_of_sums(self._row_costs(costs), other._row_costs(costs), self.trucks)
 
     def auc(self) -> Estimate:
         """The area under the ROC curve, with DeLong's interval, which takes rows as independent."""
         if min(self.faulty.sum(), (~self.faulty).sum()) < 2:
             return Estimate(math.nan, math.nan, math.nan)
         ranks = rankdata(self.probability)
-        # For each row, the share of the other class that scored lower.
+        # Each row gets the share of the other class that scored lower than it.
         above = [(ranks[own] - rankdata(self.probability[own])) / (~own).sum() for own in (self.faulty, ~self.faulty)]
         area = float(above[0].mean())
         margin = norm.ppf(0.975) * math.sqrt(sum(shares.var(ddof=1) / len(shares) for shares in above))
         return Estimate(area, max(area - margin, 0.0), min(area + margin, 1.0))
 
     def _share(self, hits: Flags, rows: Flags) -> Estimate:
-        """Never narrower than Wilson's interval, since resampling gives a width of 0 if every row is a hit."""
+        """The interval is never narrower than Wilson's, since resampling gives a width of 0 if every row is a hit."""
         by_row = share(int(hits[rows].sum()), int(rows.sum()))
         if self.trucks is None:
             return by_row
-        by_truck = self._ratio((hits & rows).astype(float), rows.astype(float))
+        by_truck = ratio_of_sums(hits & rows, rows, self.trucks)
         return Estimate(by_row.value, min(by_row.low, by_truck.low), max(by_row.high, by_truck.high))
-
-    def _ratio(self, numerators: Floats, denominators: Floats) -> Estimate:
-        """Of two sums over the rows, with whole trucks resampled."""
-        if self.trucks is None:
-            return ratio_of_sums(numerators, denominators)
-        trucks = np.unique(self.trucks, return_inverse=True)[1]
-        return ratio_of_sums(np.bincount(trucks, numerators), np.bincount(trucks, denominators))
 
     def _row_costs(self, costs: Costs) -> Floats:
         return np.where(self.flagged == self.faulty, 0, mistake_costs(self.faulty, costs))

@@ -20,9 +20,9 @@ from training.table import Table, read_table
 
 MIN_ROWS = 50
 MIN_ROWS_A_CLASS = 10
-"""Two for each fold of the cross-validation."""
+"""This gives each fold of the cross-validation two rows of each class."""
 EXCLUDED, IDS, TEXT, CONSTANT = "asked", "ids", "text or empty", "never changing"
-"""Why a column is no counter."""
+"""These are the reasons why a column is no counter, worded for `log_columns`."""
 
 _LABELS_SHOWN = 5
 _CLIP_ROWS_SEARCHED, _CLIP_ROWS_TAKEN = 128, 16
@@ -90,7 +90,7 @@ class Examples:
         return f"{len(self.table):,} rows{trucks} with {faults}, labelled {self.list_labels()}.{left_out}"
 
     def check_labels(self, label: str, positive: str) -> None:
-        """Raises RoadwatchError if no row has a label, or the table must have another name for its faults."""
+        """Raises RoadwatchError if no row has a label, or if there are several labels and none is `positive`."""
         if not self.label_counts:
             raise RoadwatchError(f"No row has a label in column {label!r}. Name the column of labels with --label.")
         if len(self.label_counts) > 1 and not self.faulty.any():
@@ -101,7 +101,7 @@ class Examples:
 
 
 def read_examples(paths: Sequence[Path], options: LogOptions, **roles: Unpack[ColumnRoles]) -> Examples:
-    """With all of the tables' columns. Raises RoadwatchError unless there are enough rows of both classes.
+    """Read labelled tables with all their columns. Raises RoadwatchError unless both classes have enough rows.
 
     Without `group`, a column that is named like a truck's number says which rows are one truck's.
     """
@@ -122,7 +122,7 @@ def read_examples(paths: Sequence[Path], options: LogOptions, **roles: Unpack[Co
 
 
 def read_training_examples(paths: Sequence[Path], options: LogOptions, **roles: Unpack[ColumnRoles]) -> Examples:
-    """`read_examples`, with the counters alone. Raises RoadwatchError if there are none."""
+    """Read labelled tables as `read_examples` does, but keep only the counters. Raises RoadwatchError if none is."""
     examples = read_examples(paths, options, **roles)
     columns = [column for column, channel in enumerate(examples.table.channels) if channel not in examples.left_out]
     if not columns:
@@ -160,7 +160,7 @@ def _why_no_counter(channel: Channel, values: Floats) -> str | None:
         return IDS
     if np.isnan(values).all():
         return TEXT
-    if (np.diff(values) == 1).all():  # The row's own number, under any name.
+    if (np.diff(values) == 1).all():  # The column numbers the rows, whatever its name is.
         return IDS
     return None if np.nanmax(values) > np.nanmin(values) else CONSTANT
 

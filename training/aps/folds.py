@@ -19,7 +19,7 @@ def trucks_of(trucks: Trucks, rows: Flags) -> Trucks:
 
 
 def split_into_folds(faulty: Flags, trucks: Trucks, seed: int, count: int = FOLDS) -> list[Flags]:
-    """For each fold, the rows outside it. Raises RoadwatchError if those of some fold hold too few of a class."""
+    """Return a mask of each fold's training rows. Raises RoadwatchError if one holds too few rows of a class."""
     if trucks is None:
         splits = StratifiedKFold(count, shuffle=True, random_state=seed).split(faulty, faulty)
     else:

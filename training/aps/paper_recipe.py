@@ -9,8 +9,8 @@ from sklearn.model_selection import ParameterGrid, train_test_split
 from edge.monitors.aps import Library
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Floats
-from training.aps.classifier import Classifier, new_estimator, tree_inputs
-from training.aps.costs import Outcome
+from training.aps.classifier import FlagClassifier, new_estimator, tree_inputs
+from training.aps.costs import FlaggedRows
 from training.aps.folds import Flags, Trucks, split_into_folds
 
 THRESHOLD = 0.5
@@ -27,7 +27,7 @@ GRID = ParameterGrid(
 SEARCH_FOLDS = 3
 
 _PAPERS_CHOICE = {"num_leaves": 56, "min_child_samples": 400, "reg_alpha": 0, "reg_lambda": 0, "learning_rate": 0.7}
-_XGBOOST_DEFAULTS = {"max_depth": 6, "learning_rate": 0.3}  # The paper gives no settings for it.
+_XGBOOST_DEFAULTS = {"max_depth": 6, "learning_rate": 0.3}  # The paper gives no settings for XGBoost.
 _TREES = 100
 _SMOTE_NEIGHBOURS = 5
 _MOST_MISSING_SHARE = 0.6
@@ -36,33 +36,33 @@ _Rows = NDArray[np.float32]
 
 def fit_paper_recipe(
     values: Floats, faulty: Flags, library: Library, seed: int, grid_points: int, trucks: Trucks
-) -> Classifier:
+) -> FlagClassifier:
     """With `grid_points`, LightGBM's settings are the most accurate of that many from GRID. Raises RoadwatchError."""
-    columns, rows = _filled(values)
+    columns, rows = _zero_filled(values)
     settings = _XGBOOST_DEFAULTS if library == "xgboost" else _PAPERS_CHOICE
     if grid_points:
         settings = _most_accurate(grid_sample(grid_points, seed), rows, faulty, trucks, seed)
     rows, faulty = _resampled(rows, faulty, seed)
     settings = _for_table_size(settings, len(rows))
-    return Classifier(_fit(rows, faulty, library, settings, seed), columns, fills_missing=True, settings=settings)
+    return FlagClassifier(_fit(rows, faulty, library, settings, seed), columns, fills_missing=True, settings=settings)
 
 
 def grid_sample(points: int, seed: int) -> list[dict[str, float]]:
-    """The paper's own choice, then others of the grid at random."""
+    """List settings to try: first the paper's own choice, and then others of its grid at random."""
     shuffled = (GRID[index] for index in np.random.default_rng(seed).permutation(len(GRID)).tolist())
     return [_PAPERS_CHOICE, *(settings for settings in shuffled if settings != _PAPERS_CHOICE)][:points]
 
 
-def resampled_before_splitting(values: Floats, faulty: Flags, seed: int) -> Outcome:
+def resampled_before_splitting(values: Floats, faulty: Flags, seed: int) -> FlaggedRows:
     """The paper's own score, which leaks: its test rows hold blends of the faults that it trained on."""
-    rows, faulty = _resampled(_filled(values)[1], faulty, seed)
+    rows, faulty = _resampled(_zero_filled(values)[1], faulty, seed)
     seen, unseen = train_test_split(np.arange(len(rows)), test_size=0.2, stratify=faulty, random_state=seed)
     estimator = _fit(rows[seen], faulty[seen], "lightgbm", _for_table_size(_PAPERS_CHOICE, len(seen)), seed)
     probability = estimator.predict_proba(rows[unseen])[:, 1]
-    return Outcome(faulty[unseen], probability, probability >= THRESHOLD)
+    return FlaggedRows(faulty[unseen], probability, probability >= THRESHOLD)
 
 
-def _filled(values: Floats) -> tuple[list[int], _Rows]:
+def _zero_filled(values: Floats) -> tuple[list[int], _Rows]:
     columns = np.flatnonzero(np.isnan(values).mean(axis=0) <= _MOST_MISSING_SHARE).tolist()
     if not columns:
         raise RoadwatchError(
@@ -73,7 +73,7 @@ def _filled(values: Floats) -> tuple[list[int], _Rows]:
 
 
 def _resampled(rows: _Rows, faulty: Flags, seed: int) -> tuple[_Rows, Flags]:
-    from imblearn.combine import SMOTETomek  # Slow to import, and the default recipe needs none of it.
+    from imblearn.combine import SMOTETomek  # imblearn is slow to import, and the default recipe does not need it.
     from imblearn.over_sampling import SMOTE
 
     neighbours = min(_SMOTE_NEIGHBOURS, faulty.sum() - 1, (~faulty).sum() - 1)
@@ -97,7 +97,7 @@ def _most_accurate(
 
 
 def _for_table_size(settings: dict[str, float], rows: int) -> dict[str, float]:
-    """With 400 rows a leaf, a small table could not be split at all."""
+    """Lower the rows that a leaf needs, since with the paper's 400 a small table could not be split at all."""
     return {name: min(value, rows // 4) if name == "min_child_samples" else value for name, value in settings.items()}
 
 

@@ -1,18 +1,17 @@
 """The reports of `train aps`, `import aps` and of `evaluate`."""
 
 import numpy as np
-from matplotlib.axes import Axes
 from scipy.stats import rankdata
 from sklearn.metrics import roc_curve
 
 from edge.monitors.aps import ApsSpec, Costs
-from training.aps.costs import THRESHOLDS, Outcome, cost_curve, mistake_costs
+from training.aps.costs import THRESHOLDS, FlaggedRows, cost_curve, mistake_costs
 from training.aps.examples import Examples
 from training.aps.folds import FOLDS
 from training.aps.paper_recipe import GRID, SEARCH_FOLDS
-from training.aps.study import PAPER, Comparison, Recipe, Trained
+from training.aps.study import PAPER, Recipe, RecipeComparison, Trained
 from training.intervals import Estimate
-from training.report import Report
+from training.report import ModelReport
 
 _BLUE, _RED, _GREY = "#2b6cb0", "#c53030", "#8795a5"
 _FEW_FAULTS = 100
@@ -20,10 +19,12 @@ _COUNTERS_SHOWN = 12
 _TOO_GOOD_AUC = 0.999
 
 
-def training_report(examples: Examples, trained: Trained, costs: Costs, comparison: Comparison | None) -> Report:
-    report = Report(f"Air-pressure fault flag: {trained.recipe}")
+def training_report(
+    examples: Examples, trained: Trained, costs: Costs, comparison: RecipeComparison | None
+) -> ModelReport:
+    report = ModelReport(f"Air-pressure fault flag: {trained.recipe}")
     unseen = "rows" if examples.trucks is None else "trucks"
-    doubt = _giveaway(examples, trained)
+    doubt = _label_leak_warning(examples, trained)
     if not doubt and trained.recipe.name == "paper":
         doubt = "But the paper's recipe flags from 0.5 whatever a miss costs, so try the default, `--recipe cost`."
     add_outcome(report, trained.unseen, costs, trained.threshold, f"On {unseen} that it did not see", doubt)
@@ -61,8 +62,8 @@ def training_report(examples: Examples, trained: Trained, costs: Costs, comparis
     return report
 
 
-def import_report(origin: str, examples: Examples, outcome: Outcome, spec: ApsSpec) -> Report:
-    report = Report(f"Air-pressure fault flag: {origin}", [examples.describe()])
+def import_report(origin: str, examples: Examples, outcome: FlaggedRows, spec: ApsSpec) -> ModelReport:
+    report = ModelReport(f"Air-pressure fault flag: {origin}", [examples.describe()])
     doubt = "That holds only if it was not trained on these rows. If it was, import it again with rows that are new."
     if outcome.auc().value >= _TOO_GOOD_AUC:
         doubt = (
@@ -81,9 +82,14 @@ def import_report(origin: str, examples: Examples, outcome: Outcome, spec: ApsSp
 
 
 def add_outcome(
-    report: Report, outcome: Outcome, costs: Costs, threshold: float, on_which_rows: str, doubt: str | None = None
+    report: ModelReport,
+    outcome: FlaggedRows,
+    costs: Costs,
+    threshold: float,
+    on_which_rows: str,
+    doubt: str | None = None,
 ) -> None:
-    """The decision, the figures and the plots of one set of flags. With a `doubt`, a yes becomes a caution."""
+    """Add the decision, the figures and the plots of one set of flags. With a `doubt`, a yes becomes a caution."""
     cost = outcome.cost_per_1000_rows(costs)
     both_classes = outcome.faulty.any() and not outcome.faulty.all()
     at_rate = f" and a fault rate of {100 * costs.fault_rate:g}%" if costs.fault_rate and both_classes else ""
@@ -114,25 +120,24 @@ def add_outcome(
         ],
     )
     if both_classes:
-        with report.plot("Cost against threshold. Too low wastes checks, and too high misses faults.") as figure:
-            _draw_costs(figure.subplots(), outcome, costs, threshold)
-        with report.plot("The ROC curve: what every other threshold would give. The dot is this one.") as figure:
-            _draw_roc(figure.subplots(), outcome)
+        _plot_thresholds(report, outcome, costs, threshold)
     _define_terms(report, outcome)
 
 
-def add_unknown_rows(report: Report, count: int) -> None:
+def add_unknown_rows(report: ModelReport, count: int) -> None:
     if count:
         report.key_figures.append(f"Rows with too much missing for a verdict count as not flagged: {count:,}.")
 
 
-def _costs_with_no_model(outcome: Outcome, costs: Costs) -> tuple[float, float]:
-    """Of 1,000 rows, if no truck is checked and if all are."""
+def _costs_with_no_model(outcome: FlaggedRows, costs: Costs) -> tuple[float, float]:
+    """Return the cost of 1,000 rows if no truck is checked, and if every truck is."""
     if_wrong = 1000 * mistake_costs(outcome.faulty, costs)
     return float((if_wrong * outcome.faulty).mean()), float((if_wrong * ~outcome.faulty).mean())
 
 
-def _decide(report: Report, outcome: Outcome, costs: Costs, cost: Estimate, where: str, doubt: str | None) -> None:
+def _decide(
+    report: ModelReport, outcome: FlaggedRows, costs: Costs, cost: Estimate, where: str, doubt: str | None
+) -> None:
     none_checked, all_checked = _costs_with_no_model(outcome, costs)
     no_model, policy = min((all_checked, "checking every truck"), (none_checked, "checking no truck"))
     faults = int(outcome.faulty.sum())
@@ -155,12 +160,12 @@ def _decide(report: Report, outcome: Outcome, costs: Costs, cost: Estimate, wher
         report.decide("yes", "Deploy it.", why)
 
 
-def _giveaway(examples: Examples, trained: Trained) -> str | None:
-    """A single column that tells the label, by its values or by being filled in, was likely written after it."""
+def _label_leak_warning(examples: Examples, trained: Trained) -> str | None:
+    """Warn of a column that alone predicts the label, by its values or its gaps, as it was likely written later."""
     faulty = examples.faulty
     for column in trained.classifier.columns:
-        values = examples.table.values[:, column]
-        ranks = rankdata(np.nan_to_num(values, nan=-np.inf))
+        # The AUC comes from the rank sum, since `roc_auc_score` would sort every column a second time.
+        ranks = rankdata(np.nan_to_num(examples.table.values[:, column], nan=-np.inf))
         area = (ranks[faulty].mean() - (faulty.sum() + 1) / 2) / (~faulty).sum()
         if max(area, 1 - area) >= _TOO_GOOD_AUC:
             return (
@@ -170,7 +175,7 @@ def _giveaway(examples: Examples, trained: Trained) -> str | None:
     return None
 
 
-def _define_terms(report: Report, outcome: Outcome) -> None:
+def _define_terms(report: ModelReport, outcome: FlaggedRows) -> None:
     allows_for = (
         "It takes each row for a different truck."
         if outcome.trucks is None
@@ -189,7 +194,7 @@ def _define_terms(report: Report, outcome: Outcome) -> None:
     )
 
 
-def comparison_table(comparison: Comparison, costs: Costs) -> tuple[list[str], list[list[str]]]:
+def comparison_table(comparison: RecipeComparison, costs: Costs) -> tuple[list[str], list[list[str]]]:
     paper = comparison.nested[PAPER]
     outcomes = {str(recipe): outcome for recipe, outcome in comparison.nested.items()}
     outcomes[f"{PAPER}, at its cheapest threshold"] = comparison.paper_at_cheapest_threshold
@@ -208,7 +213,7 @@ def comparison_table(comparison: Comparison, costs: Costs) -> tuple[list[str], l
     ]
 
 
-def leak_note(comparison: Comparison) -> str:
+def leak_note(comparison: RecipeComparison) -> str:
     leaky, honest = comparison.paper_as_published, comparison.nested[PAPER]
     return (
         f"The paper reports an accuracy of 99.74%. With rows resampled before the split, its recipe scores "
@@ -218,7 +223,7 @@ def leak_note(comparison: Comparison) -> str:
     )
 
 
-def _add_comparison(report: Report, comparison: Comparison, costs: Costs) -> None:
+def _add_comparison(report: ModelReport, comparison: RecipeComparison, costs: Costs) -> None:
     ratio = comparison.nested[Recipe()].cost_ratio(comparison.nested[PAPER], costs)
     report.key_figures.append(f"By nested cross-validation, the cost recipe's cost over the paper's is {ratio:.2f}.")
     report.heading("Beside the paper's recipe")
@@ -231,7 +236,7 @@ def _add_comparison(report: Report, comparison: Comparison, costs: Costs) -> Non
     report.paragraph(leak_note(comparison))
 
 
-def _add_counters(report: Report, examples: Examples, trained: Trained) -> None:
+def _add_counters(report: ModelReport, examples: Examples, trained: Trained) -> None:
     gain = trained.classifier.estimator.feature_importances_
     shares = gain / (gain.sum() or 1)
     names = [examples.table.channels[column].name for column in trained.classifier.columns]
@@ -241,29 +246,27 @@ def _add_counters(report: Report, examples: Examples, trained: Trained) -> None:
         "A column that is filled in after the diagnosis, such as a repair's price, flatters every figure here and is "
         "absent on the road. If one stands below, train again with `--exclude`."
     )
-    with report.plot("The strongest counters, by their share of what the trees learnt.") as figure:
-        axes = figure.subplots()
+    with report.plot("The strongest counters, by their share of what the trees learnt.") as axes:
         axes.barh(range(len(strongest)), 100 * shares[strongest], color=_BLUE)
         axes.set_yticks(range(len(strongest)), [names[index][:26] for index in strongest])
         axes.set_xlabel("Share (%)")
         axes.invert_yaxis()
 
 
-def _draw_costs(axes: Axes, outcome: Outcome, costs: Costs, threshold: float) -> None:
-    for smoothed, colour, name in (False, _BLUE, "as counted"), (True, _GREY, "smoothed"):
-        curve = 1000 * cost_curve(outcome.faulty, outcome.probability, costs, smoothed=smoothed)
-        axes.plot(THRESHOLDS, curve, color=colour, label=name)
-    axes.axvline(threshold, color=_RED, linestyle="--", label=f"threshold, {threshold:.3g}")
-    axes.set(xscale="logit", xlabel="Threshold on the probability", ylabel="Cost of 1,000 rows", ylim=(0, None))
-    ticks = [0.0001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999]
-    axes.set_xticks(ticks, map(str, ticks))
-    axes.minorticks_off()
-    axes.legend(frameon=False)
-
-
-def _draw_roc(axes: Axes, outcome: Outcome) -> None:
-    false_alarms, caught, _ = roc_curve(outcome.faulty, outcome.probability)
-    axes.plot(100 * false_alarms, 100 * caught, color=_BLUE)
-    axes.plot([0, 100], [0, 100], color=_GREY, linestyle=":")
-    axes.plot(100 * outcome.false_alarms().value, 100 * outcome.faults_caught().value, "o", color=_RED)
-    axes.set(xlabel="Other rows flagged (%)", ylabel="Faults caught (%)")
+def _plot_thresholds(report: ModelReport, outcome: FlaggedRows, costs: Costs, threshold: float) -> None:
+    with report.plot("Cost against threshold. Too low wastes checks, and too high misses faults.") as axes:
+        for smoothed, colour, name in (False, _BLUE, "as counted"), (True, _GREY, "smoothed"):
+            curve = 1000 * cost_curve(outcome.faulty, outcome.probability, costs, smoothed=smoothed)
+            axes.plot(THRESHOLDS, curve, color=colour, label=name)
+        axes.axvline(threshold, color=_RED, linestyle="--", label=f"threshold, {threshold:.3g}")
+        axes.set(xscale="logit", xlabel="Threshold on the probability", ylabel="Cost of 1,000 rows", ylim=(0, None))
+        ticks = [0.0001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.9999]
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.minorticks_off()
+        axes.legend(frameon=False)
+    with report.plot("The ROC curve: what every other threshold would give. The dot is this one.") as axes:
+        false_alarms, caught, _ = roc_curve(outcome.faulty, outcome.probability)
+        axes.plot(100 * false_alarms, 100 * caught, color=_BLUE)
+        axes.plot([0, 100], [0, 100], color=_GREY, linestyle=":")
+        axes.plot(100 * outcome.false_alarms().value, 100 * outcome.faults_caught().value, "o", color=_RED)
+        axes.set(xlabel="Other rows flagged (%)", ylabel="Faults caught (%)")

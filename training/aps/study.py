@@ -10,9 +10,9 @@ import numpy as np
 from edge.monitors.aps import Costs, Library, RecipeName
 from firmware_bridge.frames import Floats
 from training.aps import paper_recipe
-from training.aps.classifier import Classifier, max_missing
+from training.aps.classifier import FlagClassifier, max_missing
 from training.aps.cost_recipe import fit_cost_recipe
-from training.aps.costs import Outcome, cheapest_threshold
+from training.aps.costs import FlaggedRows, cheapest_threshold
 from training.aps.folds import Flags, Trucks, split_into_folds, trucks_of
 from training.progress import track
 
@@ -34,7 +34,7 @@ class Recipe:
         search = f", best of {self.grid_points} settings" if self.grid_points else ""
         return f"{self.name} recipe, {LIBRARY_NAMES[self.library]}{search}"
 
-    def fit(self, values: Floats, faulty: Flags, seed: int, trucks: Trucks = None) -> Classifier:
+    def fit(self, values: Floats, faulty: Flags, seed: int, trucks: Trucks = None) -> FlagClassifier:
         if self.name == "paper":
             return paper_recipe.fit_paper_recipe(values, faulty, self.library, seed, self.grid_points, trucks)
         return fit_cost_recipe(values, faulty, self.library, seed)
@@ -43,25 +43,25 @@ class Recipe:
 @dataclass(frozen=True)
 class Trained:
     recipe: Recipe
-    classifier: Classifier
+    classifier: FlagClassifier
     threshold: float
     max_missing: int
-    unseen: Outcome
+    unseen: FlaggedRows
     """Each row's flag, by trees and a threshold that were fitted to the other folds."""
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RecipeComparison:
     """Recipes on the same folds, with every choice made again inside each."""
 
-    nested: dict[Recipe, Outcome]
-    paper_at_cheapest_threshold: Outcome
-    paper_as_published: Outcome
+    nested: dict[Recipe, FlaggedRows]
+    paper_at_cheapest_threshold: FlaggedRows
+    paper_as_published: FlaggedRows
 
 
 PAPER = Recipe("paper")
 _FoldScorer = Callable[[Flags], tuple[Floats, float]]
-"""From the rows to learn from, to the other rows' probabilities and the threshold for them."""
+"""A scorer takes the mask of training rows, and gives the other rows' probabilities and their threshold."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Study:
     seed: int
     trucks: Trucks = None
     false_alarms: Floats | None = None
-    """Rows from their clips. Every fit learns from them, and no fold is tested on them."""
+    """These rows come from the clips of false alarms. Every fit learns from them, and no fold is tested on them."""
 
     def train(self, recipe: Recipe) -> Trained:
         """False alarms are repeated, more often each round until none is flagged, to outweigh a miss's cost."""
@@ -96,8 +96,8 @@ class Study:
         classifier = self._fit(recipe, np.full(len(self.faulty), True))
         return Trained(recipe, classifier, threshold, max_missing(self.values[:, classifier.columns]), unseen)
 
-    def nested(self, recipe: Recipe) -> Outcome:
-        """Flags for each fold, by a whole training run on the others: its counters, settings, trees and threshold."""
+    def nested(self, recipe: Recipe) -> FlaggedRows:
+        """Cross-validate a whole training run, so that each fold chooses its own counters, settings and threshold."""
 
         def score_fold(seen: Flags) -> tuple[Floats, float]:
             inner = replace(
@@ -108,8 +108,8 @@ class Study:
 
         return self._each_fold(score_fold, f"Cross-validating the {recipe}")
 
-    def compare(self, grid_points: int, trained: Trained | None = None) -> Comparison:
-        """Both recipes with both libraries, and the paper's search. What `trained` has measured is not run again."""
+    def compare(self, grid_points: int, trained: Trained | None = None) -> RecipeComparison:
+        """Measure both recipes with both libraries, and the paper's search. What `trained` measured is not rerun."""
         known = {trained.recipe: trained.unseen} if trained and trained.recipe.name == "paper" else {}
         recipes = PAPER, Recipe("paper", "xgboost"), Recipe("paper", grid_points=grid_points)
         nested = {
@@ -117,7 +117,7 @@ class Study:
             for recipe in (*recipes, Recipe("cost"), Recipe("cost", "xgboost"))
         }
         as_published = paper_recipe.resampled_before_splitting(self.values, self.faulty, self.seed)
-        return Comparison(nested, self._at_cheapest_thresholds(nested[PAPER].probability), as_published)
+        return RecipeComparison(nested, self._at_cheapest_thresholds(nested[PAPER].probability), as_published)
 
     def _folds(self) -> list[Flags]:
         return split_into_folds(self.faulty, self.trucks, self.seed)
@@ -125,7 +125,7 @@ class Study:
     def _predict_unseen(self, recipe: Recipe, seen: Flags) -> Floats:
         return self._fit(recipe, seen).probability(self.values[~seen])
 
-    def _fit(self, recipe: Recipe, seen: Flags) -> Classifier:
+    def _fit(self, recipe: Recipe, seen: Flags) -> FlagClassifier:
         values, faulty, trucks = self.values[seen], self.faulty[seen], trucks_of(self.trucks, seen)
         if self.false_alarms is not None:
             more = 0, len(self.false_alarms)
@@ -139,18 +139,18 @@ class Study:
             probability[~seen] = self._predict_unseen(recipe, seen)
         return cheapest_threshold(self.faulty, probability, self.costs)
 
-    def _at_cheapest_thresholds(self, probability: Floats) -> Outcome:
+    def _at_cheapest_thresholds(self, probability: Floats) -> FlaggedRows:
         """Cut each fold's out-of-fold probabilities at the threshold that is cheapest for the other folds."""
         thresholds = np.empty(len(probability))
         for seen in self._folds():
             thresholds[~seen] = cheapest_threshold(self.faulty[seen], probability[seen], self.costs)
-        return Outcome(self.faulty, probability, probability >= thresholds, self.trucks)
+        return FlaggedRows(self.faulty, probability, probability >= thresholds, self.trucks)
 
-    def _each_fold(self, score_fold: _FoldScorer, description: str) -> Outcome:
+    def _each_fold(self, score_fold: _FoldScorer, description: str) -> FlaggedRows:
         """Folds run side by side and each fit on one thread, so that the machine never changes the model."""
         probability, thresholds = np.empty((2, len(self.faulty)))
         folds = self._folds()
-        with ThreadPool() as pool:  # Unlike an executor, it lets Ctrl-C end a long search at once.
+        with ThreadPool() as pool:  # Unlike an executor, a pool lets Ctrl-C end a long search at once.
             for seen, scored in zip(folds, track(pool.imap(score_fold, folds), description, len(folds)), strict=True):
                 probability[~seen], thresholds[~seen] = scored
-        return Outcome(self.faulty, probability, probability >= thresholds, self.trucks)
+        return FlaggedRows(self.faulty, probability, probability >= thresholds, self.trucks)

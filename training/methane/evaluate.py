@@ -11,34 +11,34 @@ from edge.monitors.methane.verdict import FOE_LEVELS
 from edge.recordings.recording import LogOptions
 from edge.scoring.monitor import LoadedModel
 from training.methane import plots
-from training.methane.level import Drive, drive
+from training.methane.level import ScoredTable, score_table
 from training.methane.report import add_level, decide_on_foe_level
-from training.methane.scoring import MEASURES, Outcome
+from training.methane.scoring import MEASURES, Predictions
 from training.methane.survey import label, periods_of, read_methane
-from training.report import Report
+from training.report import ModelReport
 from training.table import Table
 
 
-def evaluate(model: LoadedModel, logs: Sequence[Path], options: LogOptions) -> Report:
-    """Raises RoadwatchError and OSError."""
+def evaluate(model: LoadedModel, logs: Sequence[Path], options: LogOptions) -> ModelReport:
+    """Report on `level`, and on `foe_level` if the model has a classifier. Raises RoadwatchError and OSError."""
     spec = cast("MethaneSpec", model.spec)
     table = read_methane(logs, options, spec.channels)
-    as_logged = drive(model, table)
-    report = Report(f"Methane model {spec.name!r}")
+    as_logged = score_table(model, table)
+    report = ModelReport(f"Methane model {spec.name!r}")
     add_level(report, spec.level, table, as_logged)
     if spec.classifier:
         _add_classifier(report, spec.classifier, table, as_logged)
     return report
 
 
-def _add_classifier(report: Report, classifier: FoeClassifier, table: Table, as_logged: Drive) -> None:
+def _add_classifier(report: ModelReport, classifier: FoeClassifier, table: Table, as_logged: ScoredTable) -> None:
     given = np.array([[verdict.foe_level == level for level in FOE_LEVELS] for verdict in as_logged.verdicts], float)
     answered = given.any(axis=1)
     if not answered.any():
         report.key_figures.append("`foe_level` was not measured: no row holds all of its inputs.")
         return
     labels = label(table.values[answered, 0], classifier.class_cuts_ppm)
-    outcome = Outcome(labels, given[answered], periods_of(table.time_s[answered])[0])
+    outcome = Predictions(labels, given[answered], periods_of(table.time_s[answered])[0])
     decide_on_foe_level(report, outcome, "On these logs")
     medium_ppm, high_ppm = classifier.class_cuts_ppm
     report.key_figures.append(

@@ -20,7 +20,7 @@ class FactorAnalysis:
     sd: Floats
     correlation: Floats
     loadings: Floats
-    """Rotated: a row for each column, and a column for each factor, the strongest first."""
+    """The rotated loadings have a row for each input, and a column for each factor, the strongest first."""
 
     @classmethod
     def fit(cls, values: Floats) -> "FactorAnalysis":
@@ -36,11 +36,11 @@ class FactorAnalysis:
 
     @property
     def weights(self) -> Floats:
-        """What takes centred rows to factor scores, by the regression method."""
+        """The matrix that takes centred rows to factor scores, by the regression method."""
         return np.linalg.pinv(self.loadings).T / self.sd[:, None]
 
     def scores(self, values: Floats) -> NDArray[np.float32]:
-        """Summed in float64, since some columns vary only in their sixth digit, and then rounded for the trees."""
+        """Scores are summed in float64, as some columns vary only in their sixth digit, and rounded for the trees."""
         with np.errstate(over="ignore", invalid="ignore"):
             return ((values - self.mean) @ self.weights).astype(np.float32)
 
@@ -73,7 +73,7 @@ class FactorAnalysis:
 
 
 def mean_and_sd(values: Floats) -> tuple[Floats, Floats]:
-    """For standardising. A column that is constant in these rows is only centred."""
+    """Return the figures that standardise each column. A constant column gets an sd of 1, so it is only centred."""
     return values.mean(axis=0), np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1.0)
 
 

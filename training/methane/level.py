@@ -23,7 +23,7 @@ _ROWS_BETWEEN_ADDED_PLUMES = 200
 
 
 @dataclass(frozen=True)
-class Drive:
+class ScoredTable:
     """A table as the gateway's pipeline scores it."""
 
     verdicts: list[MethaneVerdict]
@@ -56,16 +56,16 @@ def fit_level_rule(clean_ppm: float) -> LevelRule:
     return LevelRule(max_starting_background_ppm=clean_ppm, max_background_ppm=round(clean_ppm + headroom_ppm, 3))
 
 
-def drive(model: LoadedModel, table: Table) -> Drive:
+def score_table(model: LoadedModel, table: Table) -> ScoredTable:
     verdicts, events = table.scored_by(model)
-    return Drive(verdicts, [event for event in events if isinstance(event, Plume)])
+    return ScoredTable(verdicts, [event for event in events if isinstance(event, Plume)])
 
 
 def level_alone(rule: LevelRule) -> LoadedModel:
     return LoadedModel(MethaneSpec(level=rule), {})
 
 
-def measure_sensitivity(rule: LevelRule, table: Table, as_logged: Drive) -> list[Sensitivity]:
+def measure_sensitivity(rule: LevelRule, table: Table, as_logged: ScoredTable) -> list[Sensitivity]:
     """Add plumes of each height to the table's CH4, its first column, wherever the level was low throughout."""
     starts = np.arange(_ROWS_BETWEEN_ADDED_PLUMES // 4, len(table) - ADDED_PLUME_ROWS, _ROWS_BETWEEN_ADDED_PLUMES)
     windows = starts[:, None] + np.arange(ADDED_PLUME_ROWS)
@@ -75,7 +75,7 @@ def measure_sensitivity(rule: LevelRule, table: Table, as_logged: Drive) -> list
     for peak_ppm in ADDED_PEAKS_PPM:
         values = ch4.values.copy()
         values[windows, 0] += distort(np.zeros(ADDED_PLUME_ROWS), "plume", peak_ppm, np.random.default_rng(0))
-        levels = drive(level_alone(rule), replace(ch4, values=values)).levels[windows]
+        levels = score_table(level_alone(rule), replace(ch4, values=values)).levels[windows]
         reported, high = (np.isin(levels, wanted).any(axis=1).sum() for wanted in (["medium", "high"], ["high"]))
         results.append(Sensitivity(peak_ppm, share(reported, len(windows)), share(high, len(windows))))
     return results

@@ -13,18 +13,18 @@ from training.methane.factors import FactorAnalysis
 from training.methane.level import (
     ADDED_PLUME_ROWS,
     MAX_CLEAN_AIR_PPM,
-    Drive,
+    ScoredTable,
     Sensitivity,
     clean_air_ppm,
-    drive,
     level_alone,
     measure_sensitivity,
+    score_table,
 )
-from training.methane.scoring import MEASURES, UNSEEN_FOLDS, Outcome
+from training.methane.scoring import MEASURES, UNSEEN_FOLDS, Predictions
 from training.methane.selection import Deployed
-from training.methane.study import Study
-from training.methane.survey import PAPER_ENVIRONMENT, Survey
-from training.report import Report
+from training.methane.study import PaperStudy
+from training.methane.survey import PAPER_ENVIRONMENT, LabelledSurvey
+from training.report import ModelReport
 from training.table import Table
 
 _LOADINGS_SHOWN_FROM = 0.3
@@ -33,9 +33,11 @@ _PLAIN_LEAK_PPM, _LEAST_SHARE_REPORTED = 1.0, 0.9
 _MOST_ELEVATED_SHARE = 0.2
 
 
-def training_report(survey: Survey, rule: LevelRule, deployed: Deployed, study: Study | None) -> Report:
-    report = Report("Methane model")
-    add_level(report, rule, survey.table, drive(level_alone(rule), survey.table.columns([0])))
+def training_report(
+    survey: LabelledSurvey, rule: LevelRule, deployed: Deployed, study: PaperStudy | None
+) -> ModelReport:
+    report = ModelReport("Methane model")
+    add_level(report, rule, survey.table, score_table(level_alone(rule), survey.table.columns([0])))
     _add_clean_air(report, survey, rule)
     decide_on_foe_level(report, deployed.on_unseen_periods, f"On unseen {survey.period_name}")
     _add_classifier_figures(report, survey, deployed)
@@ -46,7 +48,7 @@ def training_report(survey: Survey, rule: LevelRule, deployed: Deployed, study: 
     return report
 
 
-def add_level(report: Report, rule: LevelRule, table: Table, as_logged: Drive) -> None:
+def add_level(report: ModelReport, rule: LevelRule, table: Table, as_logged: ScoredTable) -> None:
     frames = Counter(verdict.level for verdict in as_logged.verdicts)
     plumes = Counter(plume.level for plume in as_logged.plumes)
     sensitivity = measure_sensitivity(rule, table, as_logged)
@@ -77,7 +79,7 @@ def add_level(report: Report, rule: LevelRule, table: Table, as_logged: Drive) -
     report.define("Plume", "A run of frames with methane above the background, as when the vehicle passes a leak.")
 
 
-def _decide_on_level(report: Report, frames: Counter[Any], plain_leak: Sensitivity) -> None:
+def _decide_on_level(report: ModelReport, frames: Counter[Any], plain_leak: Sensitivity) -> None:
     elevated = (frames["medium"] + frames["high"]) / frames.total()
     reported = plain_leak.reported.value
     found = f"It reported {reported:.0%} of the {plain_leak.peak_ppm:g} ppm plumes that were added to these logs"
@@ -96,8 +98,8 @@ def _decide_on_level(report: Report, frames: Counter[Any], plain_leak: Sensitivi
         report.decide("yes", "Deploy it, and act on `level`.", f"It compares methane with the air just before. {why}")
 
 
-def decide_on_foe_level(report: Report, unseen: Outcome, on_which_rows: str) -> None:
-    """`unseen` must lie apart in time from the training rows. It is never a yes, as the classes are not leaks."""
+def decide_on_foe_level(report: ModelReport, unseen: Predictions, on_which_rows: str) -> None:
+    """`unseen` must lie apart in time from the training rows. The answer is never yes, as the classes are not leaks."""
     accuracy, guessing = unseen.accuracy, unseen.majority_share
     found = (
         f"{on_which_rows}, this second opinion by a published classifier is right on {accuracy.value:.0%} of frames. "
@@ -128,7 +130,7 @@ def decide_on_foe_level(report: Report, unseen: Outcome, on_which_rows: str) -> 
     )
 
 
-def _add_clean_air(report: Report, survey: Survey, rule: LevelRule) -> None:
+def _add_clean_air(report: ModelReport, survey: LabelledSurvey, rule: LevelRule) -> None:
     clean_ppm = clean_air_ppm(survey.table.values[:, 0])
     found = f"Clean air here is {clean_ppm:.2f} ppm"
     if clean_ppm > MAX_CLEAN_AIR_PPM:
@@ -136,7 +138,7 @@ def _add_clean_air(report: Report, survey: Survey, rule: LevelRule) -> None:
     report.key_figures.append(f"{found}, so the background is capped at {rule.max_background_ppm:.2f} ppm.")
 
 
-def _add_classifier_figures(report: Report, survey: Survey, deployed: Deployed) -> None:
+def _add_classifier_figures(report: ModelReport, survey: LabelledSurvey, deployed: Deployed) -> None:
     why = (
         "largest size that fits the memory budget"
         if deployed.limited_by_memory
@@ -162,7 +164,7 @@ def _add_classifier_figures(report: Report, survey: Survey, deployed: Deployed) 
         )
 
 
-def _add_classifier(report: Report, survey: Survey, deployed: Deployed) -> None:
+def _add_classifier(report: ModelReport, survey: LabelledSurvey, deployed: Deployed) -> None:
     medium_ppm, high_ppm = survey.class_cuts_ppm
     counts = ", ".join(f"{count:,} {FOE_LEVELS[index]}" for index, count in enumerate(np.bincount(survey.labels)))
     unseen = f"unseen {survey.period_name}"
@@ -192,7 +194,7 @@ def _add_classifier(report: Report, survey: Survey, deployed: Deployed) -> None:
     )
 
 
-def _add_factors(report: Report, survey: Survey) -> None:
+def _add_factors(report: ModelReport, survey: LabelledSurvey) -> None:
     if len(survey.table.channels) == 1:
         return
     factors = FactorAnalysis.fit(survey.values)
@@ -225,7 +227,7 @@ def _loading(loading: float) -> str:
     return f"{loading:.2f}" if abs(loading) >= _LOADINGS_SHOWN_FROM else ""
 
 
-def _add_study(report: Report, survey: Survey, study: Study) -> None:
+def _add_study(report: ModelReport, survey: LabelledSurvey, study: PaperStudy) -> None:
     report.heading("The paper's study")
     best = max(study.comparisons, key=lambda comparison: comparison.on_random_split.accuracy.value)
     report.key_figures.append(

@@ -12,14 +12,14 @@ from sklearn.metrics import f1_score, roc_auc_score
 from edge.monitors.methane.verdict import FOE_LEVELS
 from firmware_bridge.frames import Floats
 from training.intervals import Estimate, ratio_of_sums, share
-from training.methane.classifiers import Fitted
-from training.methane.survey import Indices, Survey
+from training.methane.classifiers import FittedClassifier
+from training.methane.survey import Indices, LabelledSurvey
 
 TRAINING_SHARE = 0.7
 _SHARE_FITTED_WHEN_TUNING = 0.8
 UNSEEN_FOLDS = 3
 
-Fit = Callable[[Floats, Indices], Fitted]
+Fit = Callable[[Floats, Indices], FittedClassifier]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class RandomSplit:
         shuffled = np.random.default_rng(seed).permutation(len(labels))
 
         def parted(rows: Indices, first_share: float) -> tuple[Indices, Indices]:
-            """The first part has its share of each class, and at least one row of it."""
+            """Split the rows so that the first part has its share of each class, and at least one row of each."""
             first = np.zeros(len(rows), bool)
             for level in np.unique(labels):
                 members = np.flatnonzero(labels[rows] == level)
@@ -48,13 +48,13 @@ class RandomSplit:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Predictions:
     """Class probabilities for rows that the model did not see."""
 
     labels: Indices
     probabilities: Floats
     periods: Indices | None = None
-    """If whole days or stretches were held out, each row's. Intervals then resample those."""
+    """If whole days or stretches were held out, this names each row's, so that intervals resample them whole."""
 
     @property
     def predicted(self) -> Indices:
@@ -65,8 +65,7 @@ class Outcome:
         right = self.predicted == self.labels
         if self.periods is None:
             return share(int(right.sum()), len(right))
-        hits, rows = np.bincount(self.periods, right), np.bincount(self.periods)
-        return ratio_of_sums(hits[rows > 0], rows[rows > 0])
+        return ratio_of_sums(right, np.ones(len(right)), self.periods)
 
     @property
     def majority_share(self) -> float:
@@ -75,7 +74,7 @@ class Outcome:
 
     @property
     def rankable_classes(self) -> list[int]:
-        """Those with both members and others among these rows, as an ROC curve needs."""
+        """The classes that have both members and non-members among these rows, as an ROC curve needs."""
         present: list[int] = np.unique(self.labels).tolist()
         return present if len(present) > 1 else []
 
@@ -90,11 +89,11 @@ class Outcome:
 MEASURES = ("Accuracy", "F1", "MSE", "AUC")
 
 
-def outcome_on(fitted: Fitted, survey: Survey, rows: Indices) -> Outcome:
-    return Outcome(survey.labels[rows], fitted.probabilities(survey.values[rows]))
+def outcome_on(fitted: FittedClassifier, survey: LabelledSurvey, rows: Indices) -> Predictions:
+    return Predictions(survey.labels[rows], fitted.probabilities(survey.values[rows]))
 
 
-def outcome_on_unseen_periods(fit: Fit, survey: Survey) -> Outcome:
+def outcome_on_unseen_periods(fit: Fit, survey: LabelledSurvey) -> Predictions:
     """Deal whole days into folds, and predict each fold by a model, factors and all, that is fitted on the others."""
     probabilities = np.zeros((len(survey.labels), len(FOE_LEVELS)))
     folds = survey.periods % UNSEEN_FOLDS
@@ -104,4 +103,4 @@ def outcome_on_unseen_periods(fit: Fit, survey: Survey) -> Outcome:
 
     with ThreadPool() as pool:  # Each fit is on one thread, so the machine never changes the figures.
         pool.map(predict, [folds == fold for fold in np.unique(folds)])
-    return Outcome(survey.labels, probabilities, survey.periods)
+    return Predictions(survey.labels, probabilities, survey.periods)

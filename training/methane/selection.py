@@ -7,9 +7,9 @@ from functools import partial
 from multiprocessing.pool import ThreadPool
 
 from firmware_bridge.errors import RoadwatchError
-from training.methane.classifiers import Classifier, Fitted, Size
-from training.methane.scoring import Outcome, RandomSplit, outcome_on, outcome_on_unseen_periods
-from training.methane.survey import Survey
+from training.methane.classifiers import ClassifierKind, FittedClassifier, ModelSize
+from training.methane.scoring import Predictions, RandomSplit, outcome_on, outcome_on_unseen_periods
+from training.methane.survey import LabelledSurvey
 from training.progress import track
 
 ACCURACY_GIVEN_UP = 0.01
@@ -19,16 +19,16 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Deployed:
-    classifier: Classifier
-    size: Size
-    fitted: Fitted
-    """Fitted on the random split's training rows, so that the figures on its test rows are this very model's."""
+    classifier: ClassifierKind
+    size: ModelSize
+    fitted: FittedClassifier
+    """The model is fitted on the random split's training rows alone, so that the test figures are its own."""
     memory_mib: float
     limited_by_memory: bool
     validation_accuracy: dict[str, float]
-    """Of each size that was tried, smallest first, by its description. The paper's is always among them."""
-    on_random_split: Outcome
-    on_unseen_periods: Outcome
+    """Each size that was tried is listed by its description, smallest first. The paper's size is always among them."""
+    on_random_split: Predictions
+    on_unseen_periods: Predictions
 
     @property
     def description(self) -> str:
@@ -36,15 +36,19 @@ class Deployed:
 
     @property
     def accuracy_given_up(self) -> float:
-        """Against the paper's size, on the validation rows."""
+        """The accuracy that this size loses against the paper's size, on the validation rows."""
         accuracy = self.validation_accuracy
         return max(accuracy[self.classifier.paper_size.description] - accuracy[self.size.description], 0)
 
 
 def choose_model(
-    survey: Survey, classifier: Classifier, seed: int, allowance_mib: float, memory_mib_of: Callable[[Fitted], float]
+    survey: LabelledSurvey,
+    classifier: ClassifierKind,
+    seed: int,
+    allowance_mib: float,
+    memory_mib_of: Callable[[FittedClassifier], float],
 ) -> Deployed:
-    """Raises RoadwatchError if even the smallest size does not fit."""
+    """Fit the smallest good size, or a smaller one if memory is short. Raises RoadwatchError if none fits."""
     split = RandomSplit.of(survey.labels, seed)
     training = survey.values[split.training], survey.labels[split.training]
     wanted, accuracies = _smallest_good_size(survey, split, classifier, seed)
@@ -73,12 +77,12 @@ def choose_model(
 
 
 def _smallest_good_size(
-    survey: Survey, split: RandomSplit, classifier: Classifier, seed: int
+    survey: LabelledSurvey, split: RandomSplit, classifier: ClassifierKind, seed: int
 ) -> tuple[int, dict[str, float]]:
-    """The first that neither the paper's size nor the next one up beats by a point. Larger ones are slow to try."""
+    """Stop at the first size that neither the paper's nor the next beats by a point, as larger ones are slow to try."""
     sizes, tuning = classifier.sizes, (survey.values[split.tuning], survey.labels[split.tuning])
 
-    def validate(size: Size) -> float:
+    def validate(size: ModelSize) -> float:
         return outcome_on(classifier.fit(size, *tuning, seed), survey, split.validation).accuracy.value
 
     accuracies: list[float] = []

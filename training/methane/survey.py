@@ -28,17 +28,17 @@ PAPER_ENVIRONMENT = (
 MIN_ROWS = 100
 _MIN_PAPER_COLUMNS = 3
 _MIN_SHARE_OF_ROWS_KEPT = 0.7
-_LABEL_DECIMALS = 3  # 1 ppb.
+_LABEL_DECIMALS = 3  # CH4 is rounded to 1 ppb before it is labelled.
 _DAY_S = 86_400
 _STRETCHES_OF_ONE_DAY = 9
 
 
 @dataclass(frozen=True)
-class Survey:
+class LabelledSurvey:
     table: Table
     """Every row that was read, with CH4 first and then the environment columns."""
     values: Floats
-    """Its complete rows with plausible CH4. The fields below follow these."""
+    """These are the table's complete rows with plausible CH4. `labels` and `periods` have an entry for each."""
     labels: Indices
     class_cuts_ppm: tuple[float, float]
     periods: Indices
@@ -51,7 +51,7 @@ class Survey:
 
 
 def read_methane(logs: Sequence[Path], options: LogOptions, channels: Sequence[Channel] | None) -> Table:
-    """These channels of the logs that hold CH4. Raises RoadwatchError and OSError."""
+    """Read these channels from the logs that hold CH4. Raises RoadwatchError and OSError."""
 
     def why_unusable(found: Sequence[Channel]) -> str | None:
         return "it has no CH4 column. Name one with --channel CH4=COLUMN" if find_column(CH4, found) is None else None
@@ -59,7 +59,7 @@ def read_methane(logs: Sequence[Path], options: LogOptions, channels: Sequence[C
     return read_table(logs, options, channels=channels, why_unusable=why_unusable)
 
 
-def read_survey(logs: Sequence[Path], options: LogOptions, seed: int) -> Survey:
+def read_survey(logs: Sequence[Path], options: LogOptions, seed: int) -> LabelledSurvey:
     """Take the paper's columns, or the logs' own if they have too few of those. Raises RoadwatchError and OSError."""
     table = _with_usable_columns(read_methane(logs, options, (CH4, *PAPER_ENVIRONMENT)))
     if len(table.channels) <= _MIN_PAPER_COLUMNS:
@@ -68,11 +68,11 @@ def read_survey(logs: Sequence[Path], options: LogOptions, seed: int) -> Survey:
     complete = table.rows(_has_plausible_ch4(table) & np.isfinite(table.values).all(axis=1))
     class_cuts_ppm = fit_class_cuts(complete.values[:, 0], seed)
     labels = label(complete.values[:, 0], class_cuts_ppm)
-    return Survey(table, complete.values, labels, class_cuts_ppm, *periods_of(complete.time_s))
+    return LabelledSurvey(table, complete.values, labels, class_cuts_ppm, *periods_of(complete.time_s))
 
 
 def fit_class_cuts(ch4_ppm: Floats, seed: int) -> tuple[float, float]:
-    """k-means on log10 of the ordinal code of CH4. On one axis its clusters are bands, so two cuts describe them."""
+    """Run k-means on log10 of CH4's ordinal code. Clusters on one axis are bands, so two cuts describe them."""
     seen_ppm, counts = np.unique(ch4_ppm.round(_LABEL_DECIMALS), return_counts=True)
     if len(seen_ppm) < len(FOE_LEVELS):
         raise RoadwatchError(
@@ -90,7 +90,7 @@ def label(ch4_ppm: Floats, class_cuts_ppm: tuple[float, float]) -> Indices:
 
 
 def periods_of(time_s: Floats) -> tuple[Indices, bool]:
-    """Each row's day, and True. For about one day or no times, each row's stretch of the logs, and False."""
+    """Number each row's day, or its stretch if the logs span about one day or have no times. True means days."""
     if np.isfinite(time_s).all() and np.ptp(time_s) > _DAY_S / 2:  # One drive across midnight is not two days.
         _, periods, rows = np.unique(time_s // _DAY_S, return_inverse=True, return_counts=True)
         if len(time_s) - rows.max() >= MIN_ROWS:
@@ -103,7 +103,7 @@ def _has_plausible_ch4(table: Table) -> NDArray[np.bool_]:
 
 
 def _own_environment(table: Table) -> list[Channel]:
-    """All columns but methane's, such as the dry reading, and counters, which only tell the time."""
+    """Take every column except other methane readings, such as the dry one, and counters, which only tell the time."""
     steps = np.diff(table.values, axis=0)[np.diff(table.log_index) == 0]
     return [
         channel
@@ -113,7 +113,7 @@ def _own_environment(table: Table) -> list[Channel]:
 
 
 def _with_usable_columns(table: Table) -> Table:
-    """CH4, and as many columns as the paper has that vary and leave most rows complete."""
+    """Keep CH4, and the columns that vary and leave most rows complete, up to as many as the paper has."""
     values = table.values[_has_plausible_ch4(table)]
     if len(values) < MIN_ROWS:
         raise RoadwatchError(

@@ -13,7 +13,7 @@ from firmware_bridge.channels import POSITION, SPEED, find_columns
 from firmware_bridge.frames import Channel, Floats
 from training.columns import log_columns
 from training.ids import names_an_id, spellings_in_words
-from training.rows import at_most, blocks_of
+from training.rows import blocks_of, subsample
 from training.sensors.history import MAX_SENSORS, usual_period_s
 from training.sensors.regulation import is_regulated
 from training.table import Table
@@ -39,7 +39,7 @@ _NOT_SENSORS = {
     _SLOW: r"\b(ambient|outside|oat|baro|barometric|atmospheric|fuel level|tank level)\b",
     "a controller's corrections, which differ from one healthy vehicle to the next": r"\b(trim|[sl]tft\d?)\b",
 }
-"""Patterns for a column's name, as lower-case words."""
+"""Each reason has a pattern, which is matched against a column's name in lower-case words."""
 
 _COUNTER_STEP_SPREAD = 0.01
 _ONE_WAY_SHARE = 0.97
@@ -57,7 +57,7 @@ log = logging.getLogger(__name__)
 
 
 def choose_sensors(table: Table) -> Table:
-    """The columns to model when the user names none. Says which it takes, and why it leaves the others."""
+    """Choose the columns to model when the user names none, and log why the others are left out."""
     health = [column for column in find_columns(ANALYSER_HEALTH, table.channels) if column is not None]
     if len(health) == len(ANALYSER_HEALTH):
         log.info("This is an analyser's log, so the model watches its own health. Name other columns with --columns.")
@@ -72,7 +72,7 @@ def choose_sensors(table: Table) -> Table:
         kept = [column for column, why in enumerate(reasons) if not why]
         if _LEAST_RELATED < len(kept) <= MAX_SENSORS:
             doubtful = find(table.columns(kept))
-            if len(kept) - len(doubtful) >= _LEAST_RELATED:  # Else keep them all, for the report to judge.
+            if len(kept) - len(doubtful) >= _LEAST_RELATED:  # If too few would remain, all are kept.
                 for index in doubtful:
                     reasons[kept[index]] = reason
     sensors = table.columns([column for column, why in enumerate(reasons) if not why])
@@ -106,7 +106,7 @@ def _why_not_by_values(table: Table, column: int) -> str | None:
 
 
 def _is_counter(values: Floats, time_s: Floats) -> bool:
-    """Whether it hardly ever falls, or nearly every step is the same rise, for each row or for each second."""
+    """Whether a column hardly ever falls, or nearly always rises by the same amount for each row or each second."""
     steps, steps_s = np.diff(values), np.diff(time_s)
     if (steps > 0).sum() >= _ONE_WAY_SHARE * np.count_nonzero(steps):
         return True
@@ -118,22 +118,22 @@ def _is_counter(values: Floats, time_s: Floats) -> bool:
 
 
 def _slow_columns(table: Table) -> list[int]:
-    """Logs hold few independent readings of these, so another season or a cold start would look like a fault."""
+    """Find slow columns. Logs hold few independent readings of them, so another season would look like a fault."""
     lag = max(round(_SLOW_LAG_S / (usual_period_s(table.time_s) or np.inf)), 1)
     slow = []
     for column, values in enumerate(_present(table)):
         steps = values[lag:] - values[:-lag]
         if len(steps) > lag > 1 and not (_has_many_levels(values) and is_regulated(values[:, None])[0]):
-            usual = np.sort(steps**2)[: round(0.95 * len(steps))].mean()  # Without the jumps between trips.
+            usual = np.sort(steps**2)[: round(0.95 * len(steps))].mean()  # The top 5% are jumps between trips.
             slow += [column] if usual < _SLOW_SHARE_OF_VARIANCE * values.var() else []
     return slow
 
 
 def _unrelated_columns(table: Table) -> list[int]:
-    """Those that the others cannot predict. A steady reading is never among them, as its own level predicts it."""
+    """Find the columns that the others cannot predict. A steady reading is kept, as its own level predicts it."""
     values = np.where(np.isnan(table.values), np.nanmedian(table.values, axis=0), table.values)
     frames = max(min(round(_SMOOTHING_S / (usual_period_s(table.time_s) or np.inf)), len(values) // _LEAST_ROWS), 1)
-    means = at_most(blocks_of(values, frames).mean(axis=1), _MOST_ROWS)
+    means = subsample(blocks_of(values, frames).mean(axis=1), _MOST_ROWS)
     means = (means - means.mean(axis=0)) / (means.std(axis=0) + np.finfo(float).tiny)
     return [
         column
@@ -144,7 +144,7 @@ def _unrelated_columns(table: Table) -> list[int]:
 
 
 def _is_predictable(others: Floats, target: Floats) -> bool:
-    """On stretches of the logs that the predictor was not fitted on."""
+    """Whether the other columns predict the target on stretches of the logs that the predictor was not fitted on."""
     trees = HistGradientBoostingRegressor(learning_rate=0.2, max_iter=25, max_leaf_nodes=12, max_bins=63)
     with threadpool_limits(1):
         errors = (cross_val_predict(model, others, target, cv=KFold(3)) - target for model in (Ridge(10), trees))

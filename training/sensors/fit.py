@@ -12,7 +12,7 @@ from edge.monitors.sensors.relations import RELATIONS_GRAPH
 from edge.scoring.monitor import LoadedModel
 from edge.scoring.runtime import Array, Graph
 from firmware_bridge.frames import Floats
-from training.sensors.history import History
+from training.sensors.history import HealthyHistory
 from training.sensors.kpca import KernelModel, LinearModel, Residuals
 from training.sensors.mixture import Mixture
 from training.sensors.partial import Intervals, PartialModels, PartialScorer
@@ -50,16 +50,16 @@ class Calibrated:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Uncalibrated:
     """A model without its limits."""
 
-    history: History
+    history: HealthyHistory
     model: Residuals | PartialModels
     seed: int
     variables: tuple[str, ...] = ()
 
     def calibrate(self, name: str = "sensors") -> Calibrated:
-        """Set the limits from the calibration rows. The paper takes its own from the training rows."""
+        """Set the limits from the calibration rows. The paper's recipe sets its limits from the training rows."""
         history = self.history
         healthy = history.calibration.values
         scorer: ResidualScorer | PartialScorer
@@ -96,28 +96,30 @@ class Fitted:
         return calibrate_residuals(model, _with_lasting_offsets(healthy, self.history.wander, self.seed), len(healthy))
 
 
-def fit_default(history: History, seed: int) -> Fitted:
-    return Fitted(history, KernelModel.fit(_training_values(history, seed), seed), seed)
+def fit_default(history: HealthyHistory, seed: int) -> Uncalibrated:
+    return Uncalibrated(history, KernelModel.fit(_training_values(history, seed), seed), seed)
 
 
-def fit_linear(history: History, seed: int) -> Fitted:
-    return Fitted(history, LinearModel.fit(_training_values(history, seed)), seed)
+def fit_linear(history: HealthyHistory, seed: int) -> Uncalibrated:
+    return Uncalibrated(history, LinearModel.fit(_training_values(history, seed)), seed)
 
 
-def fit_paper(history: History, seed: int, intervals: Intervals, variables: tuple[str, ...] = ()) -> Fitted:
+def fit_paper(
+    history: HealthyHistory, seed: int, intervals: Intervals, variables: tuple[str, ...] = ()
+) -> Uncalibrated:
     """`variables` names the pairs of channels, where they are bounds. Raises RoadwatchError."""
     variables = variables or tuple(channel.name for channel in history.training.channels)
-    return Fitted(history, PartialModels.fit(_training_values(history, seed), intervals), seed, variables)
+    return Uncalibrated(history, PartialModels.fit(_training_values(history, seed), intervals), seed, variables)
 
 
-def _training_values(history: History, seed: int) -> Floats:
-    """With each regulated channel's wander added, which puts a floor under its spread."""
+def _training_values(history: HealthyHistory, seed: int) -> Floats:
+    """Add each regulated channel's wander to the training rows as noise, which puts a floor under its spread."""
     values = history.training.values
     return values + history.wander * np.random.default_rng(seed).standard_normal(values.shape)
 
 
 def _with_lasting_offsets(values: Floats, wander: Floats, seed: int) -> Floats:
-    """The rows, with each regulated channel offset by its wander in stretches, so that the limits allow for it too."""
+    """Offset each regulated channel by its wander in long stretches, so that the limits allow for a lasting offset."""
     if not wander.any():
         return values
     values = np.tile(values, (-(-_LEAST_OFFSETS * _ROWS_AT_ONE_OFFSET // len(values)), 1))

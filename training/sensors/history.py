@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class History:
+class HealthyHistory:
     """Complete, healthy, settled rows, at the rate at which the gateway will judge them."""
 
     training: Table
@@ -44,17 +44,17 @@ class History:
 
     @cached_property
     def rows(self) -> Table:
-        """Training's and calibration's together."""
+        """The training and calibration rows together, in the order in which they were driven."""
         return in_driving_order(stack([self.training, self.calibration]))
 
-    def of_rows(self, which: NDArray[np.bool_]) -> "History":
-        """As if the logs had held only these of `rows`."""
+    def of_rows(self, which: NDArray[np.bool_]) -> "HealthyHistory":
+        """Return the history that the logs would have given if they had held only the chosen ones of `rows`."""
         training, calibration = _split(self.rows.rows(which))
-        return History(training, calibration, len(calibration), self.period_s, self.settling, self.wander)
+        return HealthyHistory(training, calibration, len(calibration), self.period_s, self.settling, self.wander)
 
 
 def _fresh_starts(table: Table) -> NDArray[np.bool_]:
-    """The rows at which `score` would start afresh, as a log does not carry on from the last."""
+    """Mark the rows at which `score` would start afresh, because their log does not carry on from the one before."""
     steps_s = np.diff(table.time_s, prepend=np.nan)
     new_log = np.diff(table.log_index, prepend=table.log_index[:1]) != 0
     return np.asarray(new_log & ~((steps_s > 0) & (steps_s <= MAX_GAP_BETWEEN_FILES_S)))
@@ -73,7 +73,7 @@ def judged_rows(table: Table, period_s: float | None, settling: Settling) -> NDA
     return np.array(judged, dtype=np.bool_)
 
 
-def prepare(training: Table, calibration: Table | None) -> History:
+def prepare(training: Table, calibration: Table | None) -> HealthyHistory:
     """Leave out incomplete, flagged and unsettled rows, and say how many. Raises RoadwatchError."""
     _check_columns(training)
     if calibration is not None:  # Each set of logs was numbered from 0.
@@ -94,12 +94,12 @@ def prepare(training: Table, calibration: Table | None) -> History:
     wander = fit_wander(given.values)
     if others and not (settling.seconds and len(others[0]) < _MIN_SETTLED_CALIBRATION_ROWS):
         check_rows(len(others[0]), round(CALIBRATION_SHARE * MIN_ROWS), "calibration")
-        return History(given, others[0], 0, period_s, settling, wander)
+        return HealthyHistory(given, others[0], 0, period_s, settling, wander)
 
     head, tail = _split(given)
     if others:
         log.info(f"Only {len(others[0]):,} calibration rows are settled, so the last training rows join them.")
-    return History(head, stack([tail, *others]), len(tail), period_s, settling, wander)
+    return HealthyHistory(head, stack([tail, *others]), len(tail), period_s, settling, wander)
 
 
 def _split(table: Table) -> tuple[Table, Table]:

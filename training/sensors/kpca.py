@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from firmware_bridge.frames import Floats
-from training.rows import at_most
+from training.rows import subsample
 
 BASIS_SIZE = 64
 RIDGE = 0.1
@@ -26,7 +26,7 @@ class Residuals(Protocol):
 
 
 def gaussian_kernel(rows: Floats, basis: Floats) -> Floats:
-    """Of points that are scaled so that the kernel's width is 1."""
+    """The RBF kernel of each row with each basis point. Both must be scaled so that the kernel's width is 1."""
     return np.asarray(np.exp(2 * rows @ basis.T - (rows**2).sum(axis=1)[:, None] - (basis**2).sum(axis=1)))
 
 
@@ -40,13 +40,13 @@ class KernelModel:
     mean: Floats
     sd: Floats
     whitening: Floats
-    """Symmetric, and scaled so that the kernel's width is 1."""
+    """The whitening matrix is symmetric, and is scaled so that the kernel's width is 1."""
     basis: Floats
     loadings: Floats
-    """From kernel values to scores, before centring."""
+    """The loadings take kernel values to scores, before those are centred."""
     mean_scores: Floats
     weights: Floats
-    """How far each component counts as explained. A soft cut-off, where a hard one would hang on the count kept."""
+    """Each component counts as explained by this share. A hard cut-off would make Q depend on how many are kept."""
     residual_sd: Floats
 
     @classmethod
@@ -56,7 +56,7 @@ class KernelModel:
         whitening = _whitening(standardised)
         whitening /= np.sqrt(_KERNEL_WIDTH * ((standardised @ whitening) ** 2).sum(axis=1).mean())
         points = standardised @ whitening
-        sample = at_most(points, _MAX_SAMPLED_ROWS)
+        sample = subsample(points, _MAX_SAMPLED_ROWS)
         basis = _cluster_centres(sample, seed)
 
         eigenvalues, vectors = np.linalg.eigh(gaussian_kernel(basis, basis))
@@ -72,7 +72,7 @@ class KernelModel:
 
     def residuals(self, values: Floats) -> tuple[Floats, Floats]:
         points = (values - self.mean) / self.sd @ self.whitening
-        # Points are shortened to 1, or a gross fault would zero every kernel value and blame no sensor.
+        # Points are clipped to length 1, or a gross fault would zero every kernel value and blame no sensor.
         points /= np.linalg.norm(points, axis=1, keepdims=True).clip(min=1)
         kernel = gaussian_kernel(points, self.basis)
         scores = kernel @ self.loadings - self.mean_scores

@@ -17,7 +17,7 @@ from training.table import Table
 
 _MOST_SENSORS_TRIED = 24
 _MOST_WINDOWS = 12
-_WINDOWS_TIMES_SENSORS = 96  # Limits the time that the trials take.
+_WINDOWS_TIMES_SENSORS = 96  # This cap limits the time that the trials take.
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Measurement:
     spec: SensorsSpec
     healthy: Run
     hours: float
-    """Of driving."""
+    """The hours count driving alone, without the gaps in the logs."""
     frame_s: float
     """The mean time between judged frames."""
     vehicles: int
@@ -34,7 +34,7 @@ class Measurement:
 
     @classmethod
     def of(cls, drives: Sequence[tuple[LoadedModel, Table]], *, lasting: bool = True) -> "Measurement":
-        """Each drive is one vehicle's, which learns its baseline from the start. Flagged rows do not count."""
+        """Measure each model on its drive, which is one vehicle's with its own baseline. Flagged rows do not count."""
         runs = [run(model, table).without(table.flagged) for model, table in drives]
         usable = [(model, _usable(model, table, healthy)) for (model, table), healthy in zip(drives, runs, strict=True)]
         usable.sort(key=lambda drive: len(drive[1]))
@@ -54,7 +54,7 @@ class Measurement:
         )
 
     def false_faults(self) -> Estimate:
-        """For each 100 hours, with the exact interval of a Poisson count."""
+        """The false faults in each 100 hours, with the exact interval of a Poisson count."""
         count = self.healthy.faults_raised
         low, high = chi2.ppf(0.025, 2 * count) / 2 if count else 0.0, chi2.ppf(0.975, 2 * count + 2) / 2
         return Estimate(*(100 * faults / self.hours for faults in (count, low, high)))

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from edge.monitors.sensors.relations import Mask, interquartile_mean, with_error
 from firmware_bridge.frames import Floats
-from training.rows import at_most
+from training.rows import subsample
 
 TAIL_FREEDOM = 6.0
 """Each state has Student's tails, so that a wild sensor does not decide which state the others are in."""
@@ -33,7 +33,7 @@ _LEAST_NOISE = 0.01
 
 
 @dataclass(frozen=True)
-class Axes:
+class AsinhScale:
     """Amounts enter as logarithms, in which a product is a sum and a wrong gain is a shift. The rest stay linear."""
 
     origin: Floats
@@ -42,7 +42,7 @@ class Axes:
     sd: Floats
 
     @classmethod
-    def fit(cls, samples: Floats, proportional: Mask) -> "Axes":
+    def fit(cls, samples: Floats, proportional: Mask) -> "AsinhScale":
         level = samples.mean(axis=0)
         origin = np.where(proportional, 0.0, level)
         width = np.where(proportional, _LINEAR_BELOW_SHARE_OF_MEAN * level, _LINEAR_WITHIN_SDS * samples.std(axis=0))
@@ -58,34 +58,34 @@ class Axes:
 
 @dataclass(frozen=True)
 class Mixture:
-    """All that the graph computes."""
+    """A mixture of Student's t distributions, with every figure that the relations graph needs."""
 
-    axes: Axes
+    axes: AsinhScale
     centres: Floats
     precisions: Floats
     log_weights: Floats
-    """Each includes its state's normalising constant."""
+    """Each log weight includes its state's normalising constant."""
     whitening: Floats
     bounds: Floats
-    """The lowest and the highest of each sensor that is familiar, as points."""
+    """The two rows hold each sensor's lowest and highest familiar value, on the scale of `axes`."""
     usual_residuals: Floats
     to_errors: Floats
-    """From all the residuals to each sensor's error."""
+    """This matrix takes all the residuals to each sensor's error."""
     floors: Floats
-    """The least familiar log density without each sensor, and then with all."""
+    """A log density under its floor is unfamiliar. There is a floor with each sensor left out, and then with none."""
 
     @classmethod
     def fit(cls, samples: Floats, proportional: Mask, scales: Floats, seed: int) -> "Mixture":
-        """With no floors yet: those come from samples that it has not seen."""
+        """Fit the mixture, but leave its floors at 0, since those must come from samples that it has not seen."""
         count = samples.shape[1]
         states = np.clip(len(samples) // (_SAMPLES_A_PARAMETER * count * (count + 3) // 2), 1, _MOST_STATES)
-        axes = Axes.fit(samples, proportional)
+        axes = AsinhScale.fit(samples, proportional)
         points = axes.to_points(samples)
         with threadpool_limits(1), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             ridge = max(_RIDGE, (count / len(samples)) ** 2)
             fitted = GaussianMixture(states, reg_covar=ridge, max_iter=40, random_state=seed)
-            fitted.fit(at_most(points, _MOST_FITTED_SAMPLES))
+            fitted.fit(subsample(points, _MOST_FITTED_SAMPLES))
         mixture = cls(
             axes,
             fitted.means_,
@@ -98,12 +98,12 @@ class Mixture:
             np.zeros(count + 1),
         )
         residuals = mixture.explain(points)[0]
-        to_errors = _best_weights(residuals, mixture._signatures(samples, proportional, scales))
+        to_errors = _least_squares_weights(residuals, mixture._signatures(samples, proportional, scales))
         return replace(mixture, usual_residuals=interquartile_mean(residuals), to_errors=to_errors)
 
     def _signatures(self, samples: Floats, proportional: Mask, scales: Floats) -> Floats:
-        """A column for each sensor: how all the residuals move for each unit of its error."""
-        samples = at_most(samples, _MOST_TRIAL_VALUES // samples.shape[1])
+        """Return a column for each sensor, which says how all the residuals move for each unit of its error."""
+        samples = subsample(samples, _MOST_TRIAL_VALUES // samples.shape[1])
 
         def residuals(sensor: int, error: float) -> Floats:
             wrong = with_error(samples, sensor, error, None if proportional[sensor] else scales[sensor])
@@ -122,7 +122,7 @@ class Mixture:
     def explain(self, points: Floats) -> tuple[Floats, Floats]:
         """Each sensor's distance from what the others predict, and the log densities in the order of `floors`."""
         count = points.shape[1]
-        offsets = points - self.centres[:, None]  # By state, sample and sensor.
+        offsets = points - self.centres[:, None]  # The axes are state, sample and sensor.
         pulls = offsets @ self.precisions
         diagonals = np.diagonal(self.precisions, axis1=1, axis2=2)[:, None]
         residuals = pulls / diagonals
@@ -136,7 +136,7 @@ class Mixture:
         return (weights[..., :count] * residuals).sum(axis=0) / totals[:, :count], highest + np.log(totals)
 
     def outputs(self, samples: Floats) -> Floats:
-        """As `Answers` reads them."""
+        """Compute what the graph does, in the order of columns that `Answers` reads."""
         points = self.axes.to_points(samples)
         residuals, densities = self.explain(points)
         likelihoods = densities - self.floors
@@ -153,8 +153,8 @@ class Mixture:
         )
 
 
-def _best_weights(residuals: Floats, signatures: Floats) -> Floats:
-    """Generalised least squares. Drivers and roads shift the residuals too, but not in the pattern of a fault."""
+def _least_squares_weights(residuals: Floats, signatures: Floats) -> Floats:
+    """Weigh residuals by generalised least squares, since drivers and roads shift them too, in other patterns."""
     windows = np.array_split(residuals, max(len(residuals) // _WINDOW_SAMPLES, _LEAST_WINDOWS))
     covariance = np.cov([interquartile_mean(window) for window in windows], rowvar=False)
     shrinkage = _SHRINKAGE + residuals.shape[1] / len(windows)

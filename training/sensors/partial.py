@@ -8,7 +8,7 @@ from scipy.stats import chi2
 
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Floats
-from training.rows import at_most
+from training.rows import in_pieces, subsample
 from training.sensors.kpca import gaussian_kernel
 
 IntervalForm = Literal["centre-radius", "bounds"]
@@ -19,7 +19,7 @@ _KEPT_VARIANCE = 0.95
 _CONFIDENCE = 0.99
 _FIRST_RANK_TOLERANCE = 1e-3
 _MAX_BASIS_ROWS = 160
-_MAX_KERNEL_VALUES = 3_100  # Models times basis rows, which sets the graph's size and its time a frame.
+_MAX_KERNEL_VALUES = 3_100  # This caps models times basis rows, which sets the graph's size and its time for a frame.
 _MAX_LIMIT_ROWS = 20_000
 _ROWS_AT_ONCE = 64
 
@@ -86,11 +86,11 @@ class PartialModels:
     sd: Floats
     basis: Floats
     models: tuple[KernelPca, ...]
-    """The partial ones, then the one that sees every variable."""
+    """The partial models come first, and the model that sees every variable comes last."""
 
     @classmethod
     def fit(cls, values: Floats, intervals: Intervals) -> "PartialModels":
-        """Raises RoadwatchError."""
+        """Fit every model on one shared basis. Raises RoadwatchError if the variables are too few or too many."""
         features = intervals.features(values)
         variables = features.shape[1] // 2
         if not MIN_VARIABLES <= variables <= MAX_VARIABLES:
@@ -110,25 +110,24 @@ class PartialModels:
         return cls(intervals, mean, sd, basis, tuple(KernelPca.fit(differences, row) for row in seen))
 
     def q(self, values: Floats) -> Floats:
-        """A column for each model."""
+        """Return each row's Q, with a column for each model."""
         points = (self.intervals.features(values) - self.mean) / self.sd
-        pieces = np.split(points, range(_ROWS_AT_ONCE, len(points), _ROWS_AT_ONCE))
-        all_differences = (_squared_differences(piece, self.basis) for piece in pieces)
+        all_differences = (_squared_differences(piece, self.basis) for piece in in_pieces(points, _ROWS_AT_ONCE))
         return np.vstack([np.column_stack([model.q(each) for model in self.models]) for each in all_differences])
 
 
 def _squared_differences(points: Floats, basis: Floats) -> Floats:
-    """By row, basis row and variable. Every partial model shares them."""
+    """The result is indexed by row, basis row and variable, so that every partial model can share it."""
     first, second = np.split((points[:, None, :] - basis) ** 2, 2, axis=2)
     return np.asarray(first + second)
 
 
 def reduced_rank_rows(points: Floats, most_rows: int) -> list[int]:
-    """The rows that each raise the rank of the kernel matrix of those before, at the finest tolerance that fits."""
+    """Choose rows that each raise the kernel matrix's rank, at the finest tolerance that needs at most `most_rows`."""
     tolerance = _FIRST_RANK_TOLERANCE
     while True:
         rows: list[int] = []
-        factor = np.empty((most_rows, len(points)))  # The Cholesky factor of the kernel matrix, a column a row.
+        factor = np.empty((most_rows, len(points)))  # This is the kernel matrix's Cholesky factor, transposed.
         unexplained = np.ones(len(points))
         while (new := unexplained > tolerance).any() and len(rows) < most_rows:
             row, known = int(new.argmax()), factor[: len(rows)]
@@ -151,7 +150,7 @@ class PartialScorer:
     @classmethod
     def calibrate(cls, models: PartialModels, values: Floats) -> "PartialScorer":
         """Each limit is g·χ²(h), which has the mean and variance of that model's healthy Q."""
-        q = models.q(at_most(values, _MAX_LIMIT_ROWS))
+        q = models.q(subsample(values, _MAX_LIMIT_ROWS))
         mean, variance = q.mean(axis=0), q.var(axis=0).clip(min=1e-24)
         return cls(models, variance / (2 * mean) * chi2.ppf(_CONFIDENCE, 2 * mean**2 / variance))
 

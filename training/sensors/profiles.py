@@ -25,7 +25,7 @@ def fit_profiles(training: Floats, calibration: Floats, wander: Floats, *, with_
     low, high = training.min(axis=0), training.max(axis=0)
     span = np.maximum(high - low, _SPAN_IN_WANDERS * wander)
     margin = (_RANGE_MARGIN_SPANS if with_rules else _UNBOUNDED_SPANS) * span
-    # What calibration shows to be usual cannot be a fault at once.
+    # The range must include what is usual in the calibration rows, or those would raise a fault at once.
     healthy = np.vstack([training, calibration])
     usual_low, usual_high = np.percentile(healthy, [0.1, 99.9], axis=0)
     lowest, highest = np.minimum(low - margin, usual_low), np.maximum(high + margin, usual_high)
@@ -43,7 +43,10 @@ def _with_stuck_limits(profiles: Sequence[Profile], values: Floats) -> tuple[Pro
         watch.update(frame.tolist())
         row[:] = watch.still_frames
     return tuple(
-        replace(profile, stuck_frames=max(_STUCK_MARGIN * longest, _LEAST_STUCK_FRAMES) if _moves(readings) else None)
+        replace(
+            profile,
+            stuck_frames=max(_STUCK_MARGIN * longest, _LEAST_STUCK_FRAMES) if _can_have_stuck_limit(readings) else None,
+        )
         for profile, readings, longest in zip(profiles, values.T, still.max(axis=0).tolist(), strict=True)
     )
 
@@ -56,8 +59,8 @@ def _with_jitter_and_resting_value(profile: Profile, readings: Floats) -> Profil
     return replace(profile, jitter=float(jitter), resting=float(levels[counts.argmax()]) if rests else None)
 
 
-def _moves(readings: Floats) -> bool:
-    """Whether it can have a stuck limit. One that stood still through much of the logs, or only flickered, cannot."""
+def _can_have_stuck_limit(readings: Floats) -> bool:
+    """A sensor that stood still through much of the logs, or only flickered, would look stuck in health."""
     changed_rows = np.flatnonzero(np.diff(readings))
     most_rows_still = np.diff(changed_rows, prepend=-1, append=len(readings) - 1).max()
     return bool(most_rows_still < _MOST_STILL_SHARE * len(readings)) and len(np.unique(readings)) >= _LEAST_LEVELS

@@ -20,20 +20,20 @@ _CONSTANT_WANDER_SHARE = 5e-3
 _FEW_LEVELS = 3
 _COLD_WANDERS = 5.0
 _LEAST_WARM_UP_BANDS = 3.0
-_SETTLING_PERCENTILE = 95  # The longest warm-up, unless there are dozens.
+_SETTLING_PERCENTILE = 95  # This takes the longest warm-up, unless there are dozens.
 _LEAST_USABLE_SHARE = 0.7
-_ROWS_IN_A_MEDIAN = 15  # Enough that noise does not pass for a transient.
+_ROWS_IN_A_MEDIAN = 15  # A median of this many rows keeps noise from passing for a transient.
 
 
-def _spread(values: Floats, tail_percent: float) -> Floats:
+def _robust_sd(values: Floats, tail_percent: float) -> Floats:
     """The sd of a normal distribution that has these columns' outer percentiles."""
     low, high = np.percentile(values, [tail_percent, 100 - tail_percent], axis=0)
     return np.asarray((high - low) / (2 * norm.isf(tail_percent / 100)))
 
 
 def is_regulated(values: Floats) -> NDArray[np.bool_]:
-    """For each column of complete rows."""
-    spread = _spread(values, 2.5)  # Not the quartiles: a pedal that rests for half of the time is not regulated.
+    """Whether each column's spread is tiny beside its level. The rows must be complete."""
+    spread = _robust_sd(values, 2.5)  # Quartiles would call a pedal regulated if it rests for half of the time.
     # The logs hold few independent readings of a slow channel, so it qualifies more easily.
     share = np.where(_is_slow(values, spread), _SLOW_REGULATED_SPREAD_SHARE, _REGULATED_SPREAD_SHARE)
     return np.asarray(spread < share * np.abs(np.median(values, axis=0)))
@@ -44,17 +44,17 @@ def _is_slow(values: Floats, spread: Floats) -> NDArray[np.bool_]:
 
 
 def fit_wander(values: Floats) -> Floats:
-    """For each column of settled, complete rows, the sd of the offset that it may take on its own. Usually 0."""
-    level, spread = np.median(values, axis=0), _spread(values, 2.5)
+    """Return the sd of the offset that each column may take in health, usually 0. Rows must be settled and complete."""
+    level, spread = np.median(values, axis=0), _robust_sd(values, 2.5)
     slow, regulated = _is_slow(values, spread), is_regulated(values)
     # A fast channel's rare extremes count too: a rough road shakes a cavity's pressure in bursts.
-    usual = np.where(slow, spread, np.maximum(spread, _spread(values, 0.1)))
+    usual = np.where(slow, spread, np.maximum(spread, _robust_sd(values, 0.1)))
     wander = np.where(regulated, np.maximum(_WANDER_SDS * usual, _LEAST_WANDER_SHARE * np.abs(level)), 0.0)
     for column, readings in enumerate(values.T):
         levels = np.unique(readings)
         if len(levels) == 1:
             wander[column] = _CONSTANT_WANDER_SHARE * (abs(levels[0]) or 1.0)
-        elif len(levels) <= _FEW_LEVELS or not spread[column]:  # Its last digit flickers.
+        elif len(levels) <= _FEW_LEVELS or not spread[column]:  # Only the last digit flickers.
             wander[column] = max(wander[column], np.diff(levels).min() / 2)
     return wander
 

@@ -15,7 +15,7 @@ _SPREAD_PERCENTILE = 90
 _Q_FLOOR_IN_MEDIANS = 3
 _FEW_AND_MANY_SENSORS = (6, 16)
 _POOLING, _AMPLE_ROWS = (0.0, 0.5), (4000, 8000)
-"""For few sensors, and for many."""
+"""Each pair gives the value for few sensors and for many, and other counts are interpolated."""
 _SHORTAGE_POWER = 0.2
 _SMALLEST_SPREAD = 1e-9
 
@@ -26,7 +26,7 @@ class ResidualScorer:
 
     model: Residuals
     q_floor: float
-    """Residuals are divided by the root of Q plus this, so that an unusual but healthy state raises none."""
+    """Residuals are divided by the root of Q plus this floor, so that an unusual but healthy state does not alarm."""
     usual_residuals: Floats
     centres: Floats
     gains: Floats
@@ -57,7 +57,7 @@ def calibrate_residuals(
     # The averages start at 0, so they are centred roughly before they are run, and exactly after.
     rough_centres = scorer.outputs(values)[:, :-1].mean(axis=0)
     scorer = replace(scorer, centres=rough_centres, gains=np.array(recipe.rates))
-    averages, smoothed_q = _smoothed(recipe, scorer.outputs(values))
+    averages, smoothed_q = _moving_averages(recipe, scorer.outputs(values))
 
     centres = np.median(averages, axis=0)
     deviations = _deviations(averages - centres)
@@ -77,7 +77,7 @@ def calibrate_residuals(
 
 
 def alarm_share(scorer: ResidualScorer, recipe: ResidualRecipe, values: Floats) -> float:
-    return float(np.mean(_deviations(_smoothed(recipe, scorer.outputs(values))[0]).max(axis=1) > 1))
+    return float(np.mean(_deviations(_moving_averages(recipe, scorer.outputs(values))[0]).max(axis=1) > 1))
 
 
 def _deviations(averages: Floats) -> Floats:
@@ -86,7 +86,7 @@ def _deviations(averages: Floats) -> Floats:
     return np.hstack([np.abs(residuals), squares])
 
 
-def _smoothed(recipe: ResidualRecipe, outputs: Floats) -> tuple[Floats, Floats]:
+def _moving_averages(recipe: ResidualRecipe, outputs: Floats) -> tuple[Floats, Floats]:
     """The moving averages that `ResidualDecision` keeps, for all rows at once."""
     averages = [lfilter([1], [1, rate - 1], column) for rate, column in zip(recipe.rates, outputs.T, strict=False)]
     q = lfilter([recipe.q_rate], [1, recipe.q_rate - 1], outputs[:, -1] - recipe.usual_q) + recipe.usual_q

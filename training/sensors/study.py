@@ -9,32 +9,32 @@ from edge.monitors.sensors.monitor import SensorsSpec
 from edge.monitors.sensors.paper import PaperRecipe
 from edge.scoring.monitor import LoadedModel
 from training.progress import track
-from training.report import Report
-from training.sensors.findings import add_findings
-from training.sensors.fit import Fitted
-from training.sensors.history import History
+from training.report import ModelReport
+from training.sensors.fit import Uncalibrated
+from training.sensors.history import HealthyHistory
 from training.sensors.measurement import Measurement
 from training.sensors.partial import incidence_matrix
+from training.sensors.report import add_measurement
 from training.sensors.trials import FAULTS, LARGE_BIAS, already_settled
 from training.sensors.vehicles import each_vehicle, folds
 from training.table import Table
 
-Method = Callable[[History], Fitted]
+Method = Callable[[HealthyHistory], Uncalibrated]
 
 
-def study(spec: SensorsSpec, history: History, methods: Mapping[str, Method]) -> Report:
+def study(spec: SensorsSpec, history: HealthyHistory, methods: Mapping[str, Method]) -> ModelReport:
     """Report on the first method, which `spec` came from, and set any others beside it."""
     fold, unit = folds(history.rows, history.period_s)
     results = {
         name: Measurement.of(_unseen_drives(history, fold, method), lasting=not index)
         for index, (name, method) in enumerate(methods.items())
     }
-    report = Report(f"Sensor-fault model {spec.name!r}")
+    report = ModelReport(f"Sensor-fault model {spec.name!r}")
     report.paragraph(
         f"The logs were split by {unit} into {fold.max() + 1} parts. Each part was scored by a model that was fitted "
         "and calibrated on the others alone. The saved model uses them all."
     )
-    add_findings(report, next(iter(results.values())), f"split by {unit}")
+    add_measurement(report, next(iter(results.values())), f"split by {unit}")
     if len(results) > 1:
         _add_comparison(report, results)
     report.key_figures.append(
@@ -51,7 +51,7 @@ def study(spec: SensorsSpec, history: History, methods: Mapping[str, Method]) ->
     return report
 
 
-def _unseen_drives(history: History, fold: NDArray[np.intp], method: Method) -> list[tuple[LoadedModel, Table]]:
+def _unseen_drives(history: HealthyHistory, fold: NDArray[np.intp], method: Method) -> list[tuple[LoadedModel, Table]]:
     drives = []
     for index in track(range(fold.max() + 1), "Leaving out each part of the logs", fold.max() + 1):
         model = already_settled(method(history.of_rows(fold != index)).calibrate().load())
@@ -59,7 +59,7 @@ def _unseen_drives(history: History, fold: NDArray[np.intp], method: Method) -> 
     return drives
 
 
-def _add_comparison(report: Report, results: Mapping[str, Measurement]) -> None:
+def _add_comparison(report: ModelReport, results: Mapping[str, Measurement]) -> None:
     columns = [
         [
             f"{result.false_faults():.1f}",
@@ -82,7 +82,7 @@ def _add_comparison(report: Report, results: Mapping[str, Measurement]) -> None:
         )
 
 
-def _add_sensors(report: Report, spec: SensorsSpec, history: History) -> None:
+def _add_sensors(report: ModelReport, spec: SensorsSpec, history: HealthyHistory) -> None:
     has_rules = not isinstance(spec.recipe, PaperRecipe)
     report.heading("The sensors")
     report.paragraph(f"Period: {spec.describe()['period']}. Settling: {spec.describe()['settling']}.")
@@ -103,7 +103,7 @@ def _add_sensors(report: Report, spec: SensorsSpec, history: History) -> None:
     )
 
 
-def _add_signatures(report: Report, spec: SensorsSpec) -> None:
+def _add_signatures(report: ModelReport, spec: SensorsSpec) -> None:
     report.heading("The incidence matrix")
     report.paragraph(
         "A fault's signature has a digit for each partial model: 0 where that model leaves the sensor out."

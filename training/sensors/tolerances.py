@@ -18,7 +18,7 @@ from edge.monitors.sensors.relations import (
 from edge.monitors.sensors.samples import BASELINE_SAMPLES
 from firmware_bridge.frames import Floats
 from training.rows import blocks_of
-from training.sensors.history import History, driven_s
+from training.sensors.history import HealthyHistory, driven_s
 from training.sensors.mixture import Mixture
 from training.sensors.vehicles import folds
 
@@ -38,12 +38,12 @@ _WELL_PREDICTED_LIMIT = 0.15
 _FEW_WINDOWS = 10
 _UNFAMILIAR_PERCENTILE = 1.0
 _EXPLAINED_MARGIN, _KNOWN_ONLY_HERE = 1.0, 5.0
-"""Differences of log densities."""
+"""Both margins are differences of log densities."""
 _STEADY_SHARE_OF_STEP = 0.15
 _ROUGHNESS_MARGIN = 2.0
 
 
-def fit_relations(history: History, seed: int) -> tuple[Mixture, RelationsSpec]:
+def fit_relations(history: HealthyHistory, seed: int) -> tuple[Mixture, RelationsSpec]:
     values, wander = history.rows.values, history.wander
     frame_s = driven_s(history.rows, history.period_s) / len(values)
     frames = max(min(round(SAMPLE_S / frame_s), len(values) // _ENOUGH_SAMPLES), 1)
@@ -52,7 +52,7 @@ def fit_relations(history: History, seed: int) -> tuple[Mixture, RelationsSpec]:
     level, sd = values.mean(axis=0), np.hypot(values.std(axis=0), wander)
     proportional = (values.min(axis=0) >= 0) & (sd > _PROPORTIONAL_SPREAD * level) & (wander == 0)
     scales = np.select([wander > 0, proportional], [_SCALE_IN_WANDERS * wander, level], _SCALE_IN_SDS * sd)
-    # A sensor may be still throughout one fold.
+    # Jitter is added because a sensor may be still throughout one fold, and the fit needs a spread.
     jitter = np.maximum(wander, 1e-4 * sd) * np.random.default_rng(seed).standard_normal(samples.shape)
     fitted = samples + jitter
 
@@ -92,17 +92,17 @@ def _errors_and_densities(mixture: Mixture, samples: Floats, with_wander: Floats
 
 
 def _limits(departures: Sequence[Floats], windows: Sequence[int]) -> Floats:
-    """A row for each window length: a margin beyond the largest healthy average, wider where the logs are short."""
+    """Return limits for each window length: a margin beyond the largest healthy average, wider for short logs."""
     limits = np.full((len(windows), departures[0].shape[1]), np.inf)
     for row, window in zip(limits, windows, strict=True):
-        # With too little for even the shortest window, single samples stand in for it.
+        # If the logs are too short for even the shortest window, single samples stand in for it.
         length = 1 if window == windows[0] and 2 * window > max(map(len, departures)) else window
         if long_enough := [own for own in departures if len(own) >= 2 * length]:
             means = np.vstack([_rolling_interquartile_mean(own, length) for own in long_enough])
             largest = np.maximum(_MARGIN * np.abs(means).max(axis=0), _LIMIT_IN_SDS * np.sqrt((means**2).mean(axis=0)))
             row[:] = largest * np.sqrt(1 + _FEW_WINDOWS * window / sum(map(len, long_enough)))
     limits = np.minimum.accumulate(limits).clip(min=1e-6)
-    # A sensor that the others predict poorly, such as road speed, follows the driver. The next may be unlike any seen.
+    # A poorly predicted sensor, such as road speed, follows the driver. Its limit is widened for drivers not yet seen.
     return np.asarray(limits * np.clip(limits[-1] / _WELL_PREDICTED_LIMIT, 1, 2))
 
 

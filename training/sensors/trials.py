@@ -21,12 +21,12 @@ from training.intervals import Estimate, ratio_of_sums, share
 from training.table import Table
 
 WINDOW_ROWS = 200
-_PAPER_LEAD_ROWS = 20  # The healthy rows before a fault. The paper's recipe has no moving averages to warm up.
+_PAPER_LEAD_ROWS = 20  # This many healthy rows lead a fault, as the paper's recipe has no moving averages to warm up.
 _FEW_WINDOWS = 4
 _STRETCHES = 30
 
 
-class Fault(NamedTuple):
+class InjectedFault(NamedTuple):
     label: str
     kind: SensorFaultKind
     size: float = 0.0
@@ -36,23 +36,23 @@ class Fault(NamedTuple):
         return self.size * (profile.span if self.measure == "span" else profile.sd)
 
 
-LARGE_BIAS = Fault("25% bias", "bias", 0.25, "span")
-STUCK = Fault("stuck", "stuck")
+LARGE_BIAS = InjectedFault("25% bias", "bias", 0.25, "span")
+STUCK = InjectedFault("stuck", "stuck")
 FAULTS = (
     LARGE_BIAS,
-    Fault("0.5 sd bias", "bias", 0.5),
-    Fault("0.4 sd bias", "bias", 0.4),
-    Fault("drift to 1 sd", "drift", 1.0),
+    InjectedFault("0.5 sd bias", "bias", 0.5),
+    InjectedFault("0.4 sd bias", "bias", 0.4),
+    InjectedFault("drift to 1 sd", "drift", 1.0),
     STUCK,
-    Fault("1 sd noise", "noise", 1.0),
+    InjectedFault("1 sd noise", "noise", 1.0),
 )
 
 
 def ratio(counts: Floats) -> Estimate:
-    """Hits over trials, from a row of the two for each independent stretch of frames."""
+    """Estimate hits over trials. `counts` has a row of the two for each independent stretch of frames."""
     counts = counts[counts[:, 1] > 0]
     hits, trials = counts.sum(axis=0)
-    if hits in (0, trials):  # Resampling would claim certainty.
+    if hits in (0, trials):  # With no hits or no misses, resampling would give an interval of width 0.
         return share(len(counts) if hits else 0, len(counts))
     return ratio_of_sums(counts[:, 0], counts[:, 1])
 
@@ -72,7 +72,7 @@ class Run:
         return cls(fault, sensor, q, [event for run in runs for event in run.events])
 
     def without(self, rows: NDArray[np.bool_]) -> "Run":
-        """As if these rows had not been judged."""
+        """Return the answers as if these rows had not been judged."""
         events = [event for event in self.events if event.seq is None or not rows[event.seq]]
         return Run(np.where(rows, np.nan, self.fault), self.sensor, np.where(rows, np.nan, self.q), events)
 
@@ -93,7 +93,7 @@ class Run:
         return np.isnan(self.fault) & ~np.isnan(self.q)
 
     def alarm_rate(self) -> Estimate:
-        """As a share of the frames that have a verdict."""
+        """The share of frames that alarmed, among those that have a verdict."""
         stretches = np.array_split(self.fault[~np.isnan(self.fault)], _STRETCHES)
         return ratio(np.array([(stretch.sum(), len(stretch)) for stretch in stretches]))
 
@@ -109,7 +109,7 @@ def run(model: LoadedModel, table: Table) -> Run:
 
 
 def already_settled(model: LoadedModel) -> LoadedModel:
-    """For rows that were picked as settled, among which a gap is no power-on."""
+    """Turn off the model's settling time, for rows that were picked as settled, among which a gap is no power-on."""
     return LoadedModel(msgspec.structs.replace(cast("SensorsSpec", model.spec), settling=Settling()), model.graphs)
 
 
@@ -123,29 +123,29 @@ def _without_memory(model: LoadedModel) -> LoadedModel:
 @dataclass(frozen=True)
 class Trials:
     sensors: tuple[str, ...]
-    faults: tuple[Fault, ...]
+    faults: tuple[InjectedFault, ...]
     counts: Floats
-    """By fault, sensor and window: frames that named the sensor, frames alarmed, and frames judged, unfamiliar too."""
+    """For each fault, sensor and window, this counts frames that named the sensor, that alarmed, and that had a Q."""
 
-    def detection(self, fault: Fault) -> Estimate:
+    def detection(self, fault: InjectedFault) -> Estimate:
         return ratio(self._units(fault)[:, 1:])
 
-    def isolation(self, fault: Fault) -> Estimate:
+    def isolation(self, fault: InjectedFault) -> Estimate:
         return ratio(self._units(fault)[:, :2])
 
-    def _units(self, fault: Fault) -> Floats:
-        """Whole windows are the independent units. Where they are too few to resample, each sensor's is one."""
+    def _units(self, fault: InjectedFault) -> Floats:
+        """Whole windows are the units to resample. If they are too few, each sensor in each window is a unit."""
         counts = self.counts[self.faults.index(fault)]
         return np.asarray(counts.sum(axis=0) if counts.shape[1] >= _FEW_WINDOWS else counts.reshape(-1, 3))
 
     def detection_by_sensor(self) -> Floats:
-        """A row a sensor, and a column a fault."""
+        """The share of faulty frames that alarmed, with a row for each sensor and a column for each fault."""
         totals = self.counts.sum(axis=2)
         return np.asarray(totals[..., 1] / totals[..., 2].clip(min=1)).T
 
 
 def spread_windows(rows: int, most: int) -> tuple[range, int]:
-    """Where faults start, evenly over the rows, and how long they last. Each follows as many healthy rows."""
+    """Return where faults start and how long they last. Each fault follows as many healthy rows as it lasts."""
     length = min(WINDOW_ROWS, rows // 2)
     return range(length, rows - length + 1, max(2 * length, rows // most))[:most], length
 
@@ -159,7 +159,7 @@ def inject(
     table: Table,
     starts: Sequence[int],
     length: int = WINDOW_ROWS,
-    faults: Sequence[Fault] = FAULTS,
+    faults: Sequence[InjectedFault] = FAULTS,
     most_sensors: int | None = None,
 ) -> Trials:
     """Score each window, after the healthy rows before it, with each fault on each sensor in turn."""

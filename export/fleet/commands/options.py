@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from export.fleet.database import Reports, default_reports_path, existing_reports, open_reports
-from export.fleet.reports import Vehicle
 from export.fleet.repository import check_is_repository, refuse_if_served
 from firmware_bridge.flags import PATH
 
@@ -25,16 +24,11 @@ def reports_path(repo: Path, given: Path | None) -> Path:
 
 
 def collected(repo: Path, given: Path | None) -> AbstractContextManager[Reports]:
-    """For a command that is of no use without reports."""
+    """Open the reports for a command that is of no use without them, and so fails if none were collected."""
     check_is_repository(repo)
     return open_reports(existing_reports(reports_path(repo, given)))
 
 
 def collected_if_any(repo: Path, given: Path | None) -> AbstractContextManager[Reports]:
-    """Empty before `collect` has run. A database that was named must exist, so a slip cannot hide rejections."""
+    """Open the reports, which are empty before `collect`. A named file must exist, or a typo would hide rejections."""
     return collected(repo, given) if given or reports_path(repo, given).exists() else open_reports(Path(":memory:"))
-
-
-def reported_vehicles(repo: Path, given: Path | None) -> dict[str, Vehicle]:
-    with collected_if_any(repo, given) as reports:
-        return reports.vehicles()

@@ -14,7 +14,7 @@ from edge.recordings.output import printable
 from edge.update.repository import Plan, Release
 from edge.update.settings import Terms
 from export.fleet import planning
-from export.fleet.commands.options import keys_option, repo_argument, reported_vehicles, reports_option
+from export.fleet.commands.options import collected_if_any, keys_option, repo_argument, reports_option
 from export.fleet.keys import Keys
 from export.fleet.overview import why_not_widen
 from export.fleet.publisher import Publisher, open_publisher
@@ -29,12 +29,14 @@ log = logging.getLogger(__name__)
 
 
 def _sign(publisher: Publisher, plan: Plan, repo: Path, reports: Path | None, force: bool) -> None:
-    before = publisher.published.plan
-    if planning.widened(before, plan) and not force:
-        if not (vehicles := reported_vehicles(repo, reports)):
+    if not force and (widened := planning.widened(publisher.published.plan, plan)):
+        with collected_if_any(repo, reports) as database:
+            vehicles = database.vehicles()
+        if not vehicles:
             log.warning("No vehicle's report has been collected, so nothing shows whether the release is sound.")
-        if reason := why_not_widen(before, plan, vehicles):
-            raise RoadwatchError(f"{printable(reason)}. See `roadwatch fleet status`, or add --force to go on.")
+        for release in widened:
+            if reason := why_not_widen(release, vehicles):
+                raise RoadwatchError(f"{printable(reason)}. See `roadwatch fleet status`, or add --force to go on.")
     publisher.sign(plan)
 
 

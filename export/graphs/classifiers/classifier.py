@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from export.graphs.builder import GraphBuilder
+from export.graphs.proof import each_column_blanked
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Floats
 
@@ -19,24 +20,24 @@ class UnusableModelError(RoadwatchError):
 class OwnClassifier(ABC):
     library: Literal["lightgbm", "xgboost", "scikit-learn", "onnx"]
     width: int
-    """How many columns it reads."""
+    """The model reads this many columns."""
     column_names: tuple[str, ...] = ()
     class_names: tuple[str, ...] = ()
-    """Both are empty where the model does not keep them."""
+    """`column_names` and `class_names` are empty if the model does not store them."""
     trees: Any = None
     """The library's own object, if the model is a forest and nothing else."""
 
     @abstractmethod
     def predict(self, rows: Floats) -> Floats:
-        """Its library's probabilities, with a column for each class. It may fail on a missing value."""
+        """Return the library's own probabilities, with a column for each class. A missing value may make it fail."""
 
     @abstractmethod
     def add_to(self, builder: GraphBuilder, rows: str, class_index: int) -> str:
         """Add the nodes from float64 rows to one class's probability, as a float64 column. Raises RoadwatchError."""
 
     def needed_columns(self, complete_row: Floats) -> list[int]:
-        """Those without which it has no answer."""
-        trials = np.where(np.eye(self.width, dtype=bool), np.nan, complete_row)
+        """Return the columns that must not be missing, as the model then gives no answer."""
+        trials = each_column_blanked(complete_row[None], [np.nan])
         if self._answers(trials):
             return []
         return [column for column, row in enumerate(trials) if not self._answers(row[None])]
@@ -49,7 +50,7 @@ class OwnClassifier(ABC):
 
 
 def by_class(probabilities: Any) -> Floats:
-    """A two-class model may give the second class alone."""
+    """Return a column for each class, since a two-class model may give the second class's probability alone."""
     given = np.asarray(probabilities, np.float64).reshape(len(probabilities), -1)
     return np.hstack([1 - given, given]) if given.shape[1] == 1 else given
 

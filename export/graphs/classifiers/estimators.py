@@ -17,12 +17,12 @@ from export.graphs.trees.node import add_forest
 from firmware_bridge.frames import Floats
 
 _MADE_UP_NAME = re.compile(r"(Column_|f|x)?\d+")
-"""What libraries call the columns of a plain array."""
+"""Libraries make up such names for the columns of a plain array, so they say nothing about a table."""
 
 
 class Estimator(OwnClassifier):
     def __init__(self, model: Any) -> None:
-        """Raises UnusableModelError."""
+        """Raises UnusableModelError unless the model is a fitted classifier that gives probabilities."""
         if isinstance(model, lightgbm.Booster):
             self.width, names = model.num_feature(), model.feature_name()
         elif isinstance(model, xgboost.Booster):
@@ -52,11 +52,11 @@ class Estimator(OwnClassifier):
             return by_class(self._model.predict(rows))
         if isinstance(self._model, xgboost.Booster):
             return by_class(unwrapped(self._model).inplace_predict(rows))
-        with warnings.catch_warnings(action="ignore"):  # Of columns without names, and of those that were all empty.
+        with warnings.catch_warnings(action="ignore"):  # Steps warn of columns that are unnamed or were all empty.
             return by_class(self._model.predict_proba(self._as_fitted(rows)))
 
     def add_to(self, builder: GraphBuilder, rows: str, class_index: int) -> str:
-        """Step by step, so that one step that needs float32 leaves the others exact, and trees get our own writer."""
+        """Convert each step alone, so that one in float32 leaves the others exact, and trees get our own writer."""
         for transformer in self._transformers:
             rows = add_stock(builder, rows, transformer)
         if not is_forest(self._last):
@@ -71,16 +71,16 @@ class Estimator(OwnClassifier):
         return builder.op("Gather", builder.op("Softmax", margins), [class_index], axis=1)
 
     def _as_fitted(self, rows: Floats) -> Any:
-        """A ColumnTransformer that was fitted on a DataFrame takes nothing else. Its user has pandas."""
+        """A ColumnTransformer that was fitted on a DataFrame takes nothing else, and whoever fitted one has pandas."""
         if not (self._frame_columns and any(hasattr(step, "transformers_") for step in self._transformers)):
-            return rows.copy()  # A step may be set to work in place.
+            return rows.copy()  # The rows are copied because a step may be set to work in place.
         import pandas
 
         return pandas.DataFrame(rows, columns=self._frame_columns)
 
 
 def _steps(model: Any) -> Iterator[Any]:
-    """What a prediction passes through. Resamplers such as SMOTE act only in training."""
+    """Yield the steps that a prediction passes through. Resamplers such as SMOTE act only in training."""
     if hasattr(model, "best_estimator_"):
         yield from _steps(model.best_estimator_)
     elif hasattr(model, "steps"):

@@ -14,7 +14,7 @@ from export.graphs.classifiers.onnx_graphs import OnnxClassifier
 
 MAX_MODEL_MIB = 64
 _PICKLE_STARTS = b"\x80", b"\x78", b"\x1f\x8b", b"BZh", b"\xfd7zXZ"
-"""A pickle's own first byte, and those of joblib's kinds of compression."""
+"""A file starts with one of these if it is a pickle, or one of joblib's compressed pickles."""
 _ONNX_START = b"\x08"
 _FORMATS = "an ONNX file, or what `save_model` of LightGBM or XGBoost writes"
 

@@ -16,14 +16,14 @@ _STANDARD_DOMAINS = {"": "", "ai.onnx": "", "ai.onnx.ml": "ai.onnx.ml"}
 _FLOATS = onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE
 _NUMBERS = *_FLOATS, onnx.TensorProto.INT64, onnx.TensorProto.INT32
 _SEE_MISSING_VALUES = ("Imputer", "IsNaN", "TreeEnsemble")
-"""How the operators begin that have a rule for NaN. Others may answer it with a number that means nothing."""
+"""Operators whose names start with these have a rule for NaN. Others may answer it with a meaningless number."""
 
 
 class OnnxClassifier(OwnClassifier):
     library = "onnx"
 
     def __init__(self, onnx_bytes: bytes) -> None:
-        """Raises UnusableModelError and GraphError."""
+        """Raises UnusableModelError or GraphError if a gateway could not run the model as a classifier."""
         self._session = open_session(onnx_bytes)
         self._model = onnx.load_model_from_string(onnx_bytes)
         graph = self._model.graph
@@ -52,7 +52,7 @@ class OnnxClassifier(OwnClassifier):
         return sorted({*whole, *super().needed_columns(complete_row)})
 
     def add_to(self, builder: GraphBuilder, rows: str, class_index: int) -> str:
-        """The graph keeps its own opsets, so the nodes around it are ones that mean the same in all."""
+        """The embedded graph keeps its own opsets, so the nodes added around it must mean the same in every opset."""
         model, opsets = _no_newer_than_a_gateway(self._model)
         builder.opsets = builder.opsets | opsets
         inputs = [given.add_from(builder, rows, columns) for given, columns in self._columns()]
@@ -99,7 +99,7 @@ class _Input:
 
 
 def _probability_output(graph: onnx.GraphProto) -> tuple[str, str]:
-    """The output to ask for, and the tensor behind it. Labels are whole numbers or text."""
+    """Name the output of probabilities, and its tensor before any ZipMap. Other outputs hold integers or text."""
     zipped = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "ZipMap"}
     names = [
         given.name for given in graph.output if given.name in zipped or given.type.tensor_type.elem_type in _FLOATS
@@ -110,7 +110,7 @@ def _probability_output(graph: onnx.GraphProto) -> tuple[str, str]:
 
 
 def _no_newer_than_a_gateway(model: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, int]]:
-    """The model, and its opsets by domain."""
+    """Convert the model down to the gateway's opset if need be, and return it with its opsets by domain."""
     standard = [used for used in model.opset_import if used.domain in _STANDARD_DOMAINS]
     opsets, newest = {_STANDARD_DOMAINS[used.domain]: used.version for used in standard}, OPSETS[""]
     if opsets.get("", 0) <= newest:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from export.graphs.proof import each_column_blanked
 from export.graphs.trees.forest import Cuts, Forest, Tree, next_above, next_below
 
 _CELLS_A_BATCH = 500_000
@@ -25,11 +26,8 @@ def edge_cases(forest: Forest, rows: ArrayLike) -> Iterator[Cuts]:
         if cells >= _CELLS_A_BATCH:
             yield np.concatenate(batch)
             batch, cells = [], 0
-    width = ordinary.shape[1]
-    for blank in np.float32(np.nan), np.float32(0):
-        batch += [np.where(np.eye(width, dtype=bool), blank, row) for row in ordinary[:3]]
-        batch.append(np.full((1, width), blank))
-    yield np.concatenate(batch)
+    all_blank = np.full((2, ordinary.shape[1]), [[np.nan], [0]], np.float32)
+    yield np.concatenate([*batch, each_column_blanked(ordinary[:3]), all_blank])
 
 
 def _at_each_split(tree: Tree, ordinary: Cuts) -> Cuts:

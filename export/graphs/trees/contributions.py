@@ -15,7 +15,7 @@ from firmware_bridge.frames import Floats
 
 
 class Contributions:
-    """For a forest with one output. They count whole steps, so that their sum never depends on its order."""
+    """The contributions of a one-output forest. They are whole steps, so that their sum never depends on its order."""
 
     def __init__(self, forest: Forest, width: int) -> None:
         self._trees = forest.trees
@@ -27,7 +27,7 @@ class Contributions:
         self._table_rows = np.split(leaves_so_far - 1, np.cumsum([len(tree.left) for tree in forest.trees])[:-1])
 
     def of(self, rows: Cuts) -> Floats:
-        """In steps, for each row and column."""
+        """Return each column's contribution to each row's margin, in steps."""
         total = np.zeros(rows.shape)
         for tree, table_rows in zip(self._trees, self._table_rows, strict=True):
             total += self._table[table_rows[_leaves_reached(tree, rows)]]

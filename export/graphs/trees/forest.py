@@ -10,7 +10,7 @@ from firmware_bridge.frames import Floats
 
 Floats32 = NDArray[np.float32]
 Cuts = NDArray[Any]
-"""float32, or float64 for trees that were grown on float64 rows."""
+"""Thresholds and rows are float32, or float64 for trees that were grown on float64 rows."""
 Indices = NDArray[np.intp]
 LEAF = -1
 
@@ -20,7 +20,7 @@ class Tree:
     """Each array has an entry for each node. The root is node 0, and children stand after their parent."""
 
     left: Indices
-    """Where a value at or under the threshold goes. LEAF at a leaf."""
+    """A value at or under the threshold goes to this child. A leaf has LEAF here."""
     right: Indices
     column: Indices
     threshold: Cuts
@@ -48,13 +48,13 @@ class Forest:
         return np.result_type(np.float32, *{tree.threshold.dtype for tree in self.trees})
 
     def mixed(self, weights: Floats) -> "Forest":
-        """The forest with one output, which is this sum of the present ones."""
+        """Return a forest with one output, which is the weighted sum of this forest's outputs."""
         trees = tuple(replace(tree, value=tree.value @ weights[:, None]) for tree in self.trees)
         return Forest(trees, self.intercept @ weights[:, None])
 
 
 def float32_at_or_below(thresholds: ArrayLike) -> Floats32:
-    """Thresholds that split float32 values as these do. The nearest float32 would not, where it is the larger."""
+    """Round thresholds down to float32. Rounding one up would send a float32 value down the other branch."""
     largest = np.finfo(np.float32).max
     exact = np.clip(np.asarray(thresholds, np.float64), -largest, largest)
     nearest = exact.astype(np.float32)
@@ -62,7 +62,7 @@ def float32_at_or_below(thresholds: ArrayLike) -> Floats32:
 
 
 def last_float64_rounding_to(thresholds: Floats32) -> Floats:
-    """Thresholds that split float64 values as these split them once rounded, which saves a graph the rounding."""
+    """Return thresholds that split float64 values as if they were first rounded to float32, which saves a Cast node."""
     halfway = (thresholds.astype(np.float64) + next_above(thresholds)) / 2
     return np.where(halfway.astype(np.float32) > thresholds, np.nextafter(halfway, -np.inf), halfway)
 

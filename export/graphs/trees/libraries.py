@@ -29,12 +29,12 @@ class UnsupportedTreesError(RoadwatchError):
 
 
 def is_forest(estimator: Any) -> bool:
-    """Whether `read_forest` knows its kind."""
+    """Whether the estimator is of a kind that `read_forest` can read."""
     return isinstance(unwrapped(estimator), (*_BOOSTED, *_AVERAGED))
 
 
 def is_boosted(estimator: Any) -> bool:
-    """Whether its forest gives log-odds, and not shares of the classes."""
+    """Whether the estimator's forest gives log-odds, and not shares of the classes."""
     return isinstance(unwrapped(estimator), _BOOSTED)
 
 
@@ -69,14 +69,14 @@ def raw_margins(estimator: Any, rows: Cuts) -> Floats:
 
 
 def _cuts(thresholds: Floats, precision: DTypeLike) -> Cuts:
-    """An endless threshold, which parts missing values from all others, becomes the largest that there is."""
+    """An infinite threshold, which parts missing values from all others, becomes the largest finite number."""
     if precision == np.float32:
         return float32_at_or_below(thresholds)
     return np.where(thresholds >= _LIGHTGBM_ENDLESS, np.finfo(float).max, thresholds)
 
 
 def unwrapped(estimator: Any) -> Any:
-    """The model that the estimator predicts with. XGBoost's booster alone keeps the trees after an early stop."""
+    """Return the model that the estimator predicts with. XGBoost's trees after an early stop are cut off."""
     if isinstance(estimator, lightgbm.LGBMModel):
         return estimator.booster_
     model = estimator.get_booster() if isinstance(estimator, xgboost.XGBModel) else estimator
@@ -94,7 +94,7 @@ def _read_lightgbm(booster: lightgbm.Booster, precision: DTypeLike) -> Forest:
         _lightgbm_tree(tree["tree_structure"], outputs[index % len(outputs)], precision)
         for index, tree in enumerate(model["tree_info"])
     ]
-    return Forest(tuple(trees), np.zeros(len(outputs)))  # Its intercept is in the first trees' leaves.
+    return Forest(tuple(trees), np.zeros(len(outputs)))  # LightGBM keeps the intercept in the first trees' leaves.
 
 
 def _lightgbm_tree(root: dict[str, Any], output: Floats, precision: DTypeLike) -> Tree:
@@ -130,7 +130,7 @@ def _read_xgboost(booster: xgboost.Booster) -> Forest:
     boosted = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     if boosted["name"] != "gbtree":
         raise UnsupportedTreesError(f"booster={boosted['name']}")
-    if "weight_drop" in boosted["model"]:  # Where newer releases keep what was the dart booster.
+    if "weight_drop" in boosted["model"]:  # Newer releases of XGBoost mark a dart booster only by this key.
         raise UnsupportedTreesError("dropout")
     # The stored intercept's scale depends on the objective and the release, so ask for its effect.
     row, names = np.zeros((1, booster.num_features())), booster.feature_names
@@ -157,7 +157,7 @@ def _xgboost_tree(tree: dict[str, Any], output: Floats) -> Tree:
 
 
 def _read_histogram_trees(classifier: Any, precision: DTypeLike) -> Forest:
-    """scikit-learn has no public names for these. The proof covers a change."""
+    """scikit-learn has no public way to these trees, so a test fails if the private names that are read here go."""
     if classifier.is_categorical_ is not None:
         raise UnsupportedTreesError("categorical splits")
     intercept = classifier._baseline_prediction.ravel()

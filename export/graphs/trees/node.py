@@ -88,7 +88,7 @@ class _Tables:
         self.roots.append(len(self.splits) - 1)
 
     def add_constant(self, output: int, weight: float) -> None:
-        """A split with the same leaf on both sides, which is cheaper than a node of its own to add it."""
+        """Add a constant as a split with the same leaf on both sides, which is cheaper than an Add node."""
         self.roots.append(len(self.splits))
         self.splits.append((0, 0.0, 0, *self._leaf(output, weight), *self._leaf(output, weight)))
 

@@ -1,14 +1,12 @@
 """`roadwatch train aps`: the air-pressure fault flag, from a labelled table."""
 
-import functools
-from typing import Any, get_args
+from typing import get_args
 
 import click
 
 from edge.monitors.aps import ApsSpec, Costs, Library, RecipeName
 from export.models.aps.graph import convert_aps
-from export.models.train import TrainingJob, refuse_nan, split_names, trainer_options
-from firmware_bridge.flags import Command
+from export.models.train import NumberRange, TrainingJob, options_as, split_names, trainer_options
 from training.aps.costs import MAX_COST
 from training.aps.examples import ColumnRoles, read_training_examples
 from training.aps.paper_recipe import GRID
@@ -16,44 +14,38 @@ from training.aps.report import training_report
 from training.aps.study import DEFAULT_GRID_POINTS, Recipe, Study
 from training.columns import log_columns
 
-_COST = click.FloatRange(0, MAX_COST, min_open=True)
+_COST = NumberRange(0, MAX_COST, min_open=True)
 _WHY_UNUSED = {"cost": "the weakest counters", "paper": "too often missing"}
 
-
-def workshop_options(command: Command) -> Command:
-    """Give a command `costs: Costs`, and `roles: ColumnRoles` for reading the workshop's table."""
-
-    @functools.wraps(command)
-    def gathered(check_cost: float, miss_cost: float, fault_rate: float | None, **arguments: Any) -> None:
-        roles = {name: arguments.pop(name) for name in ColumnRoles.__annotations__}
-        command(costs=Costs(check_cost, miss_cost, fault_rate), roles=roles, **arguments)
-
-    decorated: Command = gathered
-    for option in (
-        click.option(
-            "--group",
-            metavar="COLUMN",
-            help="The column that names each row's truck.  [default: one named like truck_id or VIN]",
-        ),
-        click.option("--exclude", metavar="A,B", callback=split_names, help="Columns that are no counters."),
-        click.option("--positive", metavar="LABEL", default="pos", help="The label that marks a fault."),
-        click.option("--label", metavar="COLUMN", default="class", help="The column of labels."),
-        click.option(
-            "--fault-rate",
-            type=click.FloatRange(0, 1, min_open=True, max_open=True),
-            callback=refuse_nan,
-            help="The share of the fleet's rows that are faults, such as 0.017.  [default: the table's own]",
-        ),
-        click.option("--miss-cost", type=_COST, default=500, callback=refuse_nan, help="The cost of a missed fault."),
-        click.option("--check-cost", type=_COST, default=10, callback=refuse_nan, help="The cost of a needless check."),
-    ):
-        decorated = option(decorated)
-    return decorated
+cost_options = options_as(
+    "costs",
+    Costs,
+    click.option("--check-cost", "check", type=_COST, default=10, help="The cost of a needless check."),
+    click.option("--miss-cost", "miss", type=_COST, default=500, help="The cost of a missed fault."),
+    click.option(
+        "--fault-rate",
+        type=NumberRange(0, 1, min_open=True, max_open=True),
+        help="The share of the fleet's rows that are faults, such as 0.017.  [default: the table's own]",
+    ),
+)
+role_options = options_as(
+    "roles",
+    ColumnRoles,
+    click.option("--label", metavar="COLUMN", default="class", help="The column of labels."),
+    click.option("--positive", metavar="LABEL", default="pos", help="The label that marks a fault."),
+    click.option("--exclude", metavar="A,B", callback=split_names, help="Columns that are no counters."),
+    click.option(
+        "--group",
+        metavar="COLUMN",
+        help="The column that names each row's truck.  [default: one named like truck_id or VIN]",
+    ),
+)
 
 
 @click.command("aps")
 @trainer_options("aps")
-@workshop_options
+@cost_options
+@role_options
 @click.option("--recipe", "recipe_name", type=click.Choice(get_args(RecipeName)), default="cost", help="How to train.")
 @click.option("--library", type=click.Choice(get_args(Library)), default="lightgbm", help="What grows the trees.")
 @click.option(

@@ -1,8 +1,7 @@
 """The air-pressure flag's two graphs: one that scores every row, and one that explains a flagged row."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 import onnx
@@ -17,19 +16,18 @@ from export.graphs.trees.forest import Forest
 from export.graphs.trees.libraries import raw_margins, read_forest
 from export.graphs.trees.node import add_forest
 from firmware_bridge.frames import Floats
-from training.aps.classifier import Classifier, tree_inputs
-from training.rows import at_most
+from training.aps.classifier import FlagClassifier, tree_inputs
+from training.rows import subsample
 
 _DRIVERS = 3
 TOLERANCE = 1e-4
-_ROWS_A_CASE = 512
-_REAL_ROWS = 10_000
+REAL_ROWS_PROVED = 10_000
 _KNOWN_ROWS = 8
 _MOST_EXPLAINED_CELLS = 1_500_000
 """The drivers graph holds two bytes for each leaf and counter, and writing it takes a cell for each leaf and tree."""
 
 
-def convert_aps(classifier: Classifier, table_values: Floats) -> dict[str, ProvenGraph]:
+def convert_aps(classifier: FlagClassifier, table_values: Floats) -> dict[str, ProvenGraph]:
     """A trained classifier's graphs. Raises ProofError."""
     forest = read_forest(classifier.estimator)
 
@@ -45,7 +43,7 @@ def forest_graphs(forest: Forest, log_odds: Reference, counters: Floats) -> dict
 
     A forest whose explanations would not fit a gateway gets the flag alone.
     """
-    width, real = counters.shape[1], rows_to_prove(counters)
+    width, real = counters.shape[1], subsample(counters, REAL_ROWS_PROVED)
     known = _made_up_rows(forest, width)
 
     def proven(graph: onnx.ModelProto, reference: Reference, tolerance: float) -> ProvenGraph:
@@ -67,27 +65,19 @@ def forest_graphs(forest: Forest, log_odds: Reference, counters: Floats) -> dict
 
 
 def forest_cases(forest: Forest, real: Floats) -> Iterator[Floats]:
-    """Made as they are needed, since a large forest has far more than would fit in memory."""
-    return in_cases(chain([real], edge_cases(forest, tree_inputs(real, fill_missing=False))))
-
-
-def rows_to_prove(counters: Floats) -> Floats:
-    return at_most(counters, _REAL_ROWS)
-
-
-def in_cases(batches: Iterable[Array]) -> Iterator[Floats]:
-    """The same rows, in blocks that are small enough to run at once."""
-    for batch in batches:
-        yield from np.split(batch.astype(np.float64), range(_ROWS_A_CASE, len(batch), _ROWS_A_CASE))
+    """Yield the real rows and then the edge cases, lazily, since a large forest has more than would fit in memory."""
+    yield real
+    for batch in edge_cases(forest, tree_inputs(real, fill_missing=False)):
+        yield batch.astype(np.float64)
 
 
 def _reading_missing_as_zero(forest: Forest) -> Forest:
-    """Sending NaN where 0 goes fills the gaps with no node of its own."""
+    """Send NaN down the branch that 0 takes, which fills the gaps without a further node."""
     return replace(forest, trees=tuple(replace(tree, missing_goes_left=tree.threshold >= 0) for tree in forest.trees))
 
 
 def _flag_graph(forest: Forest, width: int) -> onnx.ModelProto:
-    """One node, since on a single row each further node would add a tenth to the call."""
+    """The graph is a single node, since on one row each further node would add a tenth to the call's time."""
     builder = GraphBuilder(FLAG_GRAPH)
     counters = builder.input("counters", np.float64, [ROWS, width])
     builder.output(add_forest(builder, counters, forest, np.float64), np.float64, [ROWS, 1])
@@ -105,11 +95,10 @@ def _drivers_graph(contributions: Contributions, width: int) -> onnx.ModelProto:
 
 
 def _made_up_rows(forest: Forest, width: int) -> Floats:
-    """An empty row, and rows of the trees' own thresholds, which tell no more of the fleet than the trees do."""
+    """Make an empty row and rows of the trees' thresholds, which reveal no more of the fleet than the trees do."""
     generator = np.random.default_rng(0)
     rows = np.full((_KNOWN_ROWS, width), np.nan)
     for tree in forest.trees:
-        rows[generator.integers(1, _KNOWN_ROWS, len(tree.splits)), tree.column[tree.splits]] = tree.threshold[
-            tree.splits
-        ]
+        chosen_rows = generator.integers(1, _KNOWN_ROWS, len(tree.splits))
+        rows[chosen_rows, tree.column[tree.splits]] = tree.threshold[tree.splits]
     return rows

@@ -13,9 +13,9 @@ from edge.monitors.aps import DRIVERS_GRAPH, PROBABILITY_GRAPH, ApsSpec, Costs
 from edge.recordings.vehicles import label_key
 from export.graphs.builder import ROWS, GraphBuilder
 from export.graphs.classifiers.classifier import OwnClassifier, UnusableModelError, are_probabilities
-from export.graphs.proof import ProvenGraph, prove
+from export.graphs.proof import ProvenGraph, each_column_blanked, prove
 from export.graphs.trees.libraries import is_boosted, raw_margins, read_forest
-from export.models.aps.graph import TOLERANCE, forest_cases, forest_graphs, in_cases, rows_to_prove
+from export.models.aps.graph import REAL_ROWS_PROVED, TOLERANCE, forest_cases, forest_graphs
 from export.models.folder import ConvertedModel
 from export.models.train import write_model
 from firmware_bridge.channels import channel_of, conversion, find_columns
@@ -28,7 +28,8 @@ from training.aps.folds import Flags
 from training.aps.report import add_unknown_rows, import_report
 from training.aps.study import LIBRARY_NAMES
 from training.columns import log_columns
-from training.report import Report
+from training.report import ModelReport
+from training.rows import in_pieces, subsample
 
 _KNOWN_QUANTILES = 0.1, 0.3, 0.5, 0.7, 0.9, 0.97
 _ROWS_BLANKED = 8
@@ -39,8 +40,8 @@ log = logging.getLogger(__name__)
 
 def import_classifier(
     classifier: OwnClassifier, examples: Examples, output: Path, *, name: str, costs: Costs, roles: ColumnRoles
-) -> tuple[ApsSpec, Report]:
-    """Set its threshold on the examples, prove its graphs, and write the model folder. Raises RoadwatchError."""
+) -> tuple[ApsSpec, ModelReport]:
+    """Set the classifier's threshold, prove its graphs, and write the model folder. Raises RoadwatchError."""
     channels, counters = _counters_for(classifier, examples)
     model = _GapSafeClassifier(classifier, counters)
     by_class = np.nan_to_num(model.predict(counters))
@@ -69,7 +70,7 @@ def import_classifier(
 
 
 def _counters_for(classifier: OwnClassifier, examples: Examples) -> tuple[tuple[Channel, ...], Floats]:
-    """The table's columns in the model's order, and in its units where its names give them."""
+    """Return the table's columns in the model's order, converted to any units that the model's names state."""
     table, wanted = examples.table, list(map(channel_of, classifier.column_names))
     columns = _columns_by_name(wanted, table.channels) if wanted else _columns_by_position(classifier.width, examples)
     found = [table.channels[column] for column in columns]
@@ -80,7 +81,7 @@ def _counters_for(classifier: OwnClassifier, examples: Examples) -> tuple[tuple[
     channels = tuple(Channel(channel.name, unit) for channel, unit in zip(found, units, strict=True))
     if channels == table.channels:
         return channels, table.values
-    counters = table.values[:, columns]  # A copy, which is converted in place to spare two more.
+    counters = table.values[:, columns]  # Indexing made a copy, so converting it in place saves two more copies.
     counters *= scale
     counters += offset
     return channels, counters
@@ -96,7 +97,7 @@ def _columns_by_name(wanted: Sequence[Channel], channels: Sequence[Channel]) -> 
 
 
 def _columns_by_position(width: int, examples: Examples) -> list[int]:
-    """All columns, or all but the ids, the text or both, if just one of those ways gives as many as the model reads."""
+    """Take all columns, or drop the ids, the text or both. Exactly one of these ways must give the model's width."""
     reasons = [examples.left_out.get(channel) for channel in examples.table.channels]
     ways = {
         tuple(column for column, reason in enumerate(reasons) if reason not in (EXCLUDED, *dropped))
@@ -114,14 +115,14 @@ class _GapSafeClassifier:
     """The classifier, with NaN for an answer wherever a column that it needs is missing."""
 
     def __init__(self, classifier: OwnClassifier, counters: Floats) -> None:
-        """Raises UnusableModelError unless it gives probabilities."""
+        """Raises UnusableModelError unless the classifier gives probabilities for most of the table's rows."""
         self.classifier = classifier
         present = (column[np.isfinite(column)] for column in counters.T)
         quantiles = [
             np.quantile(column if len(column) else [0], _KNOWN_QUANTILES, method="lower") for column in present
         ]
         self.made_up_rows = np.array(quantiles, np.float64).T
-        """Quantiles of each column. They ship with the graph, so they must not be any truck's own rows."""
+        """These rows are quantiles of each column. They ship with the graph, so they must not be any truck's own."""
         try:
             answers = classifier.predict(self.made_up_rows)
         except (TypeError, ValueError) as error:
@@ -144,9 +145,7 @@ class _GapSafeClassifier:
 
     def predict(self, rows: Floats) -> Floats:
         answers = np.full((len(rows), self._classes), np.nan)
-        usable = np.flatnonzero(self._has_needed_columns(rows))
-        for start in range(0, len(usable), _ROWS_AT_ONCE):
-            piece = usable[start : start + _ROWS_AT_ONCE]
+        for piece in in_pieces(np.flatnonzero(self._has_needed_columns(rows)), _ROWS_AT_ONCE):
             answers[piece] = self.classifier.predict(rows[piece])
         return answers
 
@@ -176,7 +175,7 @@ def _boosted_graphs(model: _GapSafeClassifier, counters: Floats, fault_class: in
     trees = model.classifier.trees
     if not is_boosted(trees) or len((forest := read_forest(trees, np.float64)).intercept) > 1:
         return None
-    sign, real = 1.0 if fault_class else -1.0, rows_to_prove(counters)
+    sign, real = 1.0 if fault_class else -1.0, subsample(counters, REAL_ROWS_PROVED)
     if not np.allclose(expit(raw_margins(trees, real)[:, 0]), model.predict(real)[:, 1], atol=TOLERANCE):
         raise UnusableModelError(
             "The trees' sum is not the log-odds of their probability. Train LightGBM with `binary` and its usual "
@@ -186,26 +185,25 @@ def _boosted_graphs(model: _GapSafeClassifier, counters: Floats, fault_class: in
 
 
 def _probability_graph(model: _GapSafeClassifier, counters: Floats, fault_class: int) -> dict[str, ProvenGraph]:
-    """Proved on rows of the table, with each column NaN and 0 in turn, and on a bare forest's edge cases."""
+    """Prove one graph of probabilities on real rows, on blanked columns, and on a bare forest's edge cases."""
     builder, width = GraphBuilder(PROBABILITY_GRAPH), counters.shape[1]
     rows = builder.input("counters", np.float64, [ROWS, width])
     probability = model.classifier.add_to(builder, rows, fault_class)
-    if model.needed:  # Adds nothing, unless one of them is NaN.
+    if model.needed:  # The product is 0, unless a needed column is NaN, which then makes the answer NaN.
         nothing = builder.op(
             "MatMul", builder.op("Gather", rows, model.needed, axis=1), np.zeros((len(model.needed), 1))
         )
         probability = builder.op("Add", probability, nothing)
     builder.output(probability, np.float64, [ROWS, 1])
 
-    real = rows_to_prove(counters)
-    ordinary = [*model.made_up_rows, *real[:_ROWS_BLANKED]]
-    blanked = (np.where(np.eye(width, dtype=bool), blank, row) for blank in (np.nan, 0) for row in ordinary)
+    real = subsample(counters, REAL_ROWS_PROVED)
+    ordinary = np.vstack([model.made_up_rows, real[:_ROWS_BLANKED]])
     trees = model.classifier.trees
-    cases = in_cases([real]) if trees is None else forest_cases(read_forest(trees, np.float64), real)
+    cases = [real] if trees is None else forest_cases(read_forest(trees, np.float64), real)
     proven = prove(
         builder.model(),
         lambda block: model.predict(block)[:, [fault_class]],
-        cases=chain(cases, in_cases(blanked)),
+        cases=chain(cases, (each_column_blanked(row[None]) for row in ordinary)),
         known_rows=np.vstack([model.made_up_rows, np.full(width, np.nan)]),
         tolerance=TOLERANCE,
     )

@@ -16,7 +16,7 @@ from training.methane.study import run_study
 from training.methane.survey import read_survey
 
 SHARE_OF_BUNDLE_MEMORY = 2 / 3
-"""The rest is left for the air-pressure and sensor models."""
+"""The methane model may take this share, which leaves the rest for the air-pressure and sensor models."""
 
 
 @click.command()

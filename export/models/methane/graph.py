@@ -3,68 +3,67 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.neural_network import MLPClassifier
 
 from edge.monitors.methane.verdict import FOE_LEVELS
 from export.graphs.builder import ROWS, GraphBuilder
-from export.graphs.proof import ProvenGraph, prove
+from export.graphs.proof import ProvenGraph, each_column_blanked, prove
 from export.graphs.stock import add_stock
 from export.graphs.trees.cases import edge_cases
 from export.graphs.trees.forest import Forest, Tree, next_above, next_below
-from export.graphs.trees.libraries import raw_margins, read_forest
+from export.graphs.trees.libraries import is_forest, raw_margins, read_forest
 from export.graphs.trees.node import add_forest
 from firmware_bridge.frames import Floats
-from training.methane.classifiers import Fitted
+from training.methane.classifiers import FittedClassifier
 from training.methane.features import EncodedFactors
-from training.rows import at_most
+from training.rows import subsample
 
 _TOLERANCE = 1e-4  # Trees are summed in float32, in an order that differs between libraries.
 _REAL_ROWS_PROVED = 10_000
 _SEEN_SCORES_PROVED = 500
 _KNOWN_ROWS = 32
 
-# What onnxruntime takes to load and run a graph, with some room to spare. An estimate, unlike a measurement, picks the
-# same model every time; `export` then measures the bundle.
+# These figures estimate the memory that onnxruntime takes for a graph, with room to spare. An estimate, unlike a
+# measurement, picks the same model every time. `export` then measures the bundle.
 _BASE_MIB = 1.6
 _TREE_BYTES_A_GRAPH_BYTE = 26
 _TABLE_BYTES_A_GRAPH_BYTE = 4
 
 
-def foe_graph(fitted: Fitted) -> onnx.ModelProto:
-    """From float64 rows to a float32 score for each class. A row with a missing input gets NaN for all three."""
+def foe_graph(fitted: FittedClassifier) -> onnx.ModelProto:
+    """Build the graph from float64 rows to a float32 score for each class. A missing input makes all three NaN."""
     encoding = _encoding_of(fitted)
     builder = GraphBuilder("foe")
     rows = builder.input("rows", np.float64, (ROWS, len(encoding.factors.mean)))
     centred = builder.op("Sub", rows, encoding.factors.mean)
     factor_scores = builder.cast(builder.op("MatMul", centred, encoding.factors.weights), np.float32)
-    if add_classifier := _NOT_TREES.get(type(fitted.estimator)):
-        scores = add_classifier(builder, _add_encoding(builder, factor_scores, encoding), fitted.estimator)
-        scores = builder.cast(scores, np.float32)
-    else:
+    if is_forest(fitted.estimator):
         scores = add_forest(builder, factor_scores, _forest_on_factor_scores(fitted))
-    zeros = np.zeros((len(encoding.seen), len(FOE_LEVELS)), np.float32)  # Adds nothing, unless a factor is NaN.
+    else:
+        scores = builder.cast(
+            _add_classifier(builder, _add_encoding(builder, factor_scores, encoding), fitted), np.float32
+        )
+    zeros = np.zeros((len(encoding.seen), len(FOE_LEVELS)), np.float32)  # These add 0, or NaN for a NaN factor.
     builder.output(builder.op("Gemm", factor_scores, zeros, scores), np.float32, (ROWS, len(FOE_LEVELS)))
     return builder.model()
 
 
-def estimated_memory_mib(fitted: Fitted) -> float:
-    growth = _TABLE_BYTES_A_GRAPH_BYTE if type(fitted.estimator) in _NOT_TREES else _TREE_BYTES_A_GRAPH_BYTE
+def estimated_memory_mib(fitted: FittedClassifier) -> float:
+    growth = _TREE_BYTES_A_GRAPH_BYTE if is_forest(fitted.estimator) else _TABLE_BYTES_A_GRAPH_BYTE
     return _BASE_MIB + growth * int(foe_graph(fitted).ByteSize()) / 2**20
 
 
-def prove_foe_graph(fitted: Fitted, real_rows: Floats) -> ProvenGraph:
-    """Raises ProofError."""
+def prove_foe_graph(fitted: FittedClassifier, real_rows: Floats) -> ProvenGraph:
+    """Build the graph and prove it against the trained classifier. Raises ProofError."""
     encoding = _encoding_of(fitted)
     made_up = encoding.factors.rows_with_scores(np.random.default_rng(0).normal(size=(_KNOWN_ROWS, len(encoding.seen))))
     made_up[-1, -1] = np.nan
-    real_rows = at_most(real_rows, _REAL_ROWS_PROVED)
+    real_rows = subsample(real_rows, _REAL_ROWS_PROVED)
     return prove(
         foe_graph(fitted),
         lambda rows: _trained_scores(fitted, rows),
@@ -74,36 +73,35 @@ def prove_foe_graph(fitted: Fitted, real_rows: Floats) -> ProvenGraph:
     )
 
 
-def _encoding_of(fitted: Fitted) -> EncodedFactors:
+def _encoding_of(fitted: FittedClassifier) -> EncodedFactors:
     return cast("EncodedFactors", fitted.features)
 
 
-def _trained_scores(fitted: Fitted, rows: Floats) -> NDArray[np.float32]:
-    """The library's own answers, by way of the explicit encoding."""
+def _trained_scores(fitted: FittedClassifier, rows: Floats) -> NDArray[np.float32]:
+    """Return the library's own answers. They use the explicit encoding, which the graph folds into its trees."""
     features = fitted.features(rows)
-    if type(fitted.estimator) in _NOT_TREES:
-        scores = fitted.estimator.predict_proba(features)
-    else:
+    if is_forest(fitted.estimator):
         scores = raw_margins(fitted.estimator, features.astype(np.float32))
+    else:
+        scores = fitted.estimator.predict_proba(features)
     complete = np.isfinite(_encoding_of(fitted).factors.scores(rows)).all(axis=1, keepdims=True)
     return np.where(complete, scores, np.nan).astype(np.float32)
 
 
-def _edge_rows(fitted: Fitted, real_rows: Floats) -> Iterator[Floats]:
-    """Rows on and beside each split or a sample of the seen scores, beyond all seen, and with each input NaN and 0."""
+def _edge_rows(fitted: FittedClassifier, real_rows: Floats) -> Iterator[Floats]:
+    """Yield rows at and beside the splits and the seen scores, far beyond those, and with each input blanked."""
     encoding = _encoding_of(fitted)
     factors = encoding.factors
-    if type(fitted.estimator) not in _NOT_TREES:
+    if is_forest(fitted.estimator):
         yield from map(
             factors.rows_with_scores, edge_cases(_forest_on_factor_scores(fitted), factors.scores(real_rows))
         )
     seen = np.column_stack([row[np.linspace(0, len(row) - 1, _SEEN_SCORES_PROVED, dtype=int)] for row in encoding.seen])
     yield from map(factors.rows_with_scores, (next_below(seen), seen, next_above(seen), seen * 1000))
-    for blank in (np.nan, 0.0):
-        yield np.where(np.eye(real_rows.shape[1], dtype=bool), blank, real_rows[0])
+    yield each_column_blanked(real_rows[:1])
 
 
-def _forest_on_factor_scores(fitted: Fitted) -> Forest:
+def _forest_on_factor_scores(fitted: FittedClassifier) -> Forest:
     """The trees, with the ordinal encoding folded into their thresholds, where it costs nothing.
 
     A score's code is at most k exactly when the score is at most the k-th seen, counting from 0.
@@ -144,9 +142,12 @@ def _add_encoding(builder: GraphBuilder, factor_scores: str, encoding: EncodedFa
     return builder.op("Sub", scaled, encoding.log_mean / encoding.log_sd)
 
 
-def _add_neighbours(builder: GraphBuilder, features: str, model: Any) -> str:
-    """skl2onnx's graph is a hundred times slower on a frame, or with `cdist` holds a whole block's distances."""
-    known, labels = model._fit_X, model._y  # scikit-learn has no public names for these; the proof covers a change.
+def _add_classifier(builder: GraphBuilder, features: str, fitted: FittedClassifier) -> str:
+    """KNN is written by hand: skl2onnx's graph is a hundred times slower on a frame, or holds a block's distances."""
+    model = fitted.estimator
+    if not isinstance(model, KNeighborsClassifier):
+        return add_stock(builder, features, model)
+    known, labels = fitted.features(fitted.values), fitted.labels
     body = GraphBuilder("nearest")
     row = body.input("row", np.float64, (known.shape[1],))
     distance_less_constant = body.op("Add", body.op("MatMul", row, -2 * known.T), np.square(known).sum(axis=1))
@@ -155,6 +156,3 @@ def _add_neighbours(builder: GraphBuilder, features: str, model: Any) -> str:
     neighbours = builder.op("Scan", features, body=body.graph(), num_scan_inputs=1)
     votes = builder.op("Gather", np.eye(len(FOE_LEVELS)), builder.op("Gather", labels.astype(np.int32), neighbours))
     return builder.op("ReduceMean", votes, [1], keepdims=0)
-
-
-_NOT_TREES = {GaussianNB: add_stock, MLPClassifier: add_stock, KNeighborsClassifier: _add_neighbours}

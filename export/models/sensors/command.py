@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from export.models.sensors.graph import convert_sensors
-from export.models.train import TrainingJob, refuse_nan, split_names, trainer_options
+from export.models.train import NumberRange, TrainingJob, split_names, trainer_options
 from firmware_bridge.channels import channel_of
 from firmware_bridge.flags import PATH
 from training.columns import log_columns
@@ -44,9 +44,8 @@ _PAPER_OPTIONS = ("form", "tolerance_percent", "suffixes")
     "--tolerance",
     "tolerance_percent",
     metavar="PERCENT",
-    type=click.FloatRange(0, 100, min_open=True),
+    type=NumberRange(0, 100, min_open=True),
     default=1.0,
-    callback=refuse_nan,
     help="Paper: each interval's radius, as a share of the reading.",
 )
 @click.option(

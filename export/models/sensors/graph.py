@@ -10,7 +10,7 @@ from edge.monitors.sensors.relations import RELATIONS_GRAPH
 from export.graphs.builder import ROWS, GraphBuilder
 from export.graphs.proof import ProvenGraph, prove
 from firmware_bridge.frames import Floats
-from training.rows import at_most
+from training.rows import subsample
 from training.sensors.fit import Calibrated
 from training.sensors.kpca import KernelModel
 from training.sensors.mixture import TAIL_FREEDOM, Mixture
@@ -19,7 +19,6 @@ from training.sensors.residual import ResidualScorer
 
 _TOLERANCE = 1e-6
 _MOST_REAL_ROWS = 4096
-_ROWS_A_CASE = 256
 _KNOWN_ROWS = 6
 
 
@@ -30,8 +29,8 @@ def convert_sensors(calibrated: Calibrated, real_rows: Floats) -> dict[str, Prov
     mean, sd = np.array([(profile.mean, profile.sd) for profile in spec.profiles]).T
     sizes = np.geomspace(0.1, 10, _KNOWN_ROWS)[:, None]
     known = mean + sd * sizes * np.random.default_rng(0).standard_normal((_KNOWN_ROWS, len(mean)))
-    rows = np.vstack([at_most(real_rows, _MOST_REAL_ROWS), *_edge_cases(spec, mean)])
-    cases = np.split(rows, range(1, len(rows), _ROWS_A_CASE))
+    rows = np.vstack([subsample(real_rows, _MOST_REAL_ROWS), *_edge_cases(spec, mean)])
+    cases = rows[:1], rows[1:]  # A live gateway scores single rows, so one case is a single row.
     graphs: dict[str, tuple[onnx.ModelProto, Callable[[Floats], Floats]]] = {GRAPH_NAME: (graph, scorer.outputs)}
     if calibrated.mixture:
         graphs[RELATIONS_GRAPH] = _relations_graph(calibrated.mixture), calibrated.mixture.outputs
@@ -39,23 +38,16 @@ def convert_sensors(calibrated: Calibrated, real_rows: Floats) -> dict[str, Prov
 
 
 def _edge_cases(spec: SensorsSpec, mean: Floats) -> Iterator[Floats]:
-    """Each sensor in turn at 0, at its limits and far beyond. The monitor fills NaN before the graph sees it."""
+    """Yield rows with each sensor at 0, at its limits and far beyond. None is NaN, as the monitor fills those."""
     for channel, profile in enumerate(spec.profiles):
         rows = np.tile(mean, (6, 1))
-        far = 1e3 * profile.span
-        rows[1:, channel] = (
-            0,
-            profile.mean - far,
-            profile.mean + far,
-            profile.mean - profile.span,
-            profile.mean + profile.span,
-        )
+        rows[1:, channel] = 0, *(profile.mean + profile.span * np.array([-1e3, 1e3, -1, 1]))
         yield rows
 
 
 def _residual_graph(scorer: ResidualScorer) -> onnx.ModelProto:
     model = scorer.model
-    assert isinstance(model, KernelModel)  # The linear model is only ever compared.
+    assert isinstance(model, KernelModel)  # The linear model is only compared, and never exported.
     count, each_row = len(model.mean), np.array([1])
     # The scores are never formed: with their weights they fold into one matrix on the kernel values.
     pull_matrix = (model.loadings * model.weights) @ model.loadings.T
@@ -94,7 +86,7 @@ def _partial_graph(scorer: PartialScorer, channels: int) -> onnx.ModelProto:
     features = graph.op("MatMul", with_magnitudes, np.vstack([plus - minus, plus + minus]) / 2)
     points = graph.op("Div", graph.op("Sub", features, shared.mean), shared.sd)
 
-    # From here on, arrays run by model, row and basis row.
+    # From here on, arrays are indexed by model, row and basis row.
     differences = graph.op("Sub", graph.op("Unsqueeze", points, np.array([1])), shared.basis)
     weights = np.tile([model.variable_weights for model in models], 2).T
     exponents = graph.op("MatMul", graph.op("Mul", differences, differences), -weights)
@@ -126,7 +118,7 @@ def _relations_graph(mixture: Mixture) -> onnx.ModelProto:
     bent = graph.op("Mul", graph.op("Sign", scaled), graph.op("Log", graph.op("Add", graph.op("Abs", scaled), root)))
     points = graph.op("Div", graph.op("Sub", bent, axes.mean), axes.sd)
 
-    # Arrays run by state, row and sensor. The last "sensor" is none at all, which gives the whole density.
+    # Arrays are indexed by state, row and the sensor left out. The last index leaves none out: it is the whole density.
     by_state, by_sensor = np.array([0]), np.array([2])
     diagonals = np.diagonal(mixture.precisions, axis1=1, axis2=2)[:, None]
     offsets = graph.op("Sub", points, mixture.centres[:, None])

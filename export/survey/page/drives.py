@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from export.survey.faults import Fault
+from export.survey.faults import FaultPeriod
 from export.survey.page.words import MARK_WORDS, fault_time_text, span_text
 from export.survey.survey import Survey
 from export.survey.trace import LEVELS, Trace
@@ -21,7 +21,7 @@ _BUCKETS_A_DRIVE = 2500
 _BUCKETS_IN_ALL = 50_000
 _SPANS_A_LANE = 200
 _MAX_LANES = 24
-_FAULT_NEAR_DRIVE_S = 60.0  # A source is called lost a while after its last frame.
+_FAULT_NEAR_DRIVE_S = 60.0  # This margin is needed because a source is called lost a while after its last frame.
 
 
 class Span(msgspec.Struct, array_like=True):
@@ -37,7 +37,7 @@ class Lane(msgspec.Struct):
 
 
 class Drive(msgspec.Struct):
-    """Its times are seconds from `start_s`, which is None if the log has no dates. NaN breaks a line."""
+    """A drive's times are seconds from `start_s`, which is None if the log has no dates. NaN breaks a line."""
 
     name: str
     start_s: float | None
@@ -46,7 +46,7 @@ class Drive(msgspec.Struct):
     ch4_ppm: list[float]
     background_ppm: list[float]
     plumes: list[tuple[float, float, str]]
-    """Time, CH4 and level."""
+    """Each plume is its time, its peak CH4 and its level."""
     lanes: list[Lane]
 
 
@@ -63,11 +63,11 @@ def _drive_rows(trace: Trace) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise([0, *starts, len(trace)]) if stop > start]
 
 
-def _drive(trace: Trace, rows: slice, buckets: int, faults: Sequence[Fault]) -> Drive:
+def _drive(trace: Trace, rows: slice, buckets: int, faults: Sequence[FaultPeriod]) -> Drive:
     time_s = trace.clock_s[rows] - trace.clock_s[rows.start]
     start_s, length_s = calendar_time(float(trace.time_s[rows.start])), float(time_s[-1])
     ch4_ppm = np.where(trace.level[rows] == LEVELS.index("unknown"), np.nan, trace.ch4_ppm[rows])
-    kept = _extremes(ch4_ppm, math.ceil(len(ch4_ppm) / buckets))
+    kept = _min_max_rows(ch4_ppm, math.ceil(len(ch4_ppm) / buckets))
     breaks = np.cumsum((np.diff(time_s, prepend=0) > trace.longest_step_s) | trace.blind[rows])
     gaps = np.flatnonzero(np.diff(breaks[kept])) + 1
     plumes = [
@@ -90,7 +90,7 @@ def _drive(trace: Trace, rows: slice, buckets: int, faults: Sequence[Fault]) -> 
     )
 
 
-def _extremes(ch4_ppm: Floats, bucket_rows: int) -> NDArray[np.intp]:
+def _min_max_rows(ch4_ppm: Floats, bucket_rows: int) -> NDArray[np.intp]:
     """The rows of each bucket's lowest and highest reading, so that thinning loses no peak."""
     buckets = np.pad(ch4_ppm, (0, -len(ch4_ppm) % bucket_rows), constant_values=np.nan).reshape(-1, bucket_rows)
     extremes = np.nan_to_num(buckets, nan=np.inf).argmin(axis=1), np.nan_to_num(buckets, nan=-np.inf).argmax(axis=1)
@@ -98,7 +98,7 @@ def _extremes(ch4_ppm: Floats, bucket_rows: int) -> NDArray[np.intp]:
     return np.asarray(rows[np.isfinite(ch4_ppm[rows])])
 
 
-def _fault_lanes(faults: Sequence[Fault], start_s: float, length_s: float) -> list[Lane]:
+def _fault_lanes(faults: Sequence[FaultPeriod], start_s: float, length_s: float) -> list[Lane]:
     """A fault with no recorded end is drawn to the end of its drive, after which nothing is known."""
     spans = defaultdict(list)
     for fault in faults:

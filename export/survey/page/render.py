@@ -68,7 +68,7 @@ def survey_page(findings: Findings, streets: bool = False) -> bytes:
 
 
 def _sections(rows: Sequence[LeakRow]) -> dict[Section, list[LeakRow]]:
-    """The verified leaks always have one, even if it is empty."""
+    """Sort the rows into the page's sections. The section of verified leaks is shown even if it is empty."""
     sections: dict[Section, list[LeakRow]] = {_VERIFIED: []}
     for row in rows:
         sections.setdefault(_section_of(row), []).append(row)
@@ -87,13 +87,13 @@ def _route(findings: Findings) -> dict[str, list[Any]]:
     spacing_m = 1000 * (findings.surveyed_km + findings.blind_km) / _MAX_ROUTE_POINTS
     lines: dict[str, list[Any]] = {level: [] for level in LEVELS}
     for route in findings.routes:
-        for line in route.lines(spacing_m):
-            lines[line.level].append(line.lat_lon.tolist())
+        for level, lat_lon in route.lines(spacing_m):
+            lines[level].append(lat_lon.tolist())
     return lines
 
 
 def _plumes(findings: Findings) -> list[tuple[Any, ...]]:
-    """The highest last, so that they are drawn on top. They state no size, which is their leak's to give."""
+    """List the highest plumes last, so that they are drawn on top. They state no size, since only a leak has one."""
     plumes = []
     for rank, leak in enumerate(findings.leaks, 1):
         for sighting in leak.sightings:

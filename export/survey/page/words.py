@@ -1,7 +1,7 @@
 """What the page calls marks and times."""
 
 from edge.monitors.methane.verdict import Mark
-from export.survey.faults import Fault
+from export.survey.faults import FaultPeriod
 from export.times import calendar_text
 
 MARK_WORDS: dict[Mark, tuple[str, str]] = {
@@ -17,13 +17,13 @@ MARK_WORDS: dict[Mark, tuple[str, str]] = {
 
 
 def span_text(start_s: float | None, end_s: float | None) -> str:
-    """Such as `2017-03-15 15:50:22 to 16:40:01 UTC`, or nothing for times with no date."""
+    """Format a span as `2017-03-15 15:50:22 to 16:40:01 UTC`. Times with no date give an empty string."""
     start, end = calendar_text(start_s), calendar_text(end_s)
     if not start:
         return ""
     return f"{start} to {end.removeprefix(start[:11])} UTC" if end and end != start else f"{start} UTC"
 
 
-def fault_time_text(fault: Fault) -> str:
+def fault_time_text(fault: FaultPeriod) -> str:
     when = span_text(fault.start_s, fault.end_s) or ("" if fault.seq is None else f"From frame {fault.seq}")
     return ", ".join(filter(None, (when, "no end recorded" * (fault.lasts and not fault.ended))))

@@ -192,3 +192,11 @@ def test_trees_grown_on_float64_keep_cuts_that_float32_cannot_hold(make):
     )
     np.testing.assert_allclose(exact, raw_margins(estimator, cases), atol=1e-9)
     assert np.abs(rounded - exact).max() > 0.01
+
+
+def test_scikit_learn_still_has_the_private_names_that_histogram_trees_are_read_by():
+    classifier = HistGradientBoostingClassifier(max_iter=2).fit(*table())
+    assert classifier._baseline_prediction.size == 1
+    [tree], _ = classifier._predictors
+    read = {"is_leaf", "left", "right", "feature_idx", "num_threshold", "missing_go_to_left", "value", "count"}
+    assert read <= set(tree.nodes.dtype.names)

@@ -171,10 +171,10 @@ def test_the_route_bridges_no_jump_no_lost_fix_and_no_gap(tmp_path):
     drive["time"][200:] += 600
     drive["lat"][200:] += 0.01
     lines = list(surveyed(tmp_path, drive).routes[0].lines())
-    steps_m = [distance_m(*a, *b) for line in lines for a, b in pairwise(line.lat_lon)]
+    steps_m = [distance_m(*a, *b) for _, lat_lon in lines for a, b in pairwise(lat_lon)]
     assert len(steps_m) > 260
     assert max(steps_m) < 21
-    assert {line.level for line in lines} == {"low", "medium", "unknown"}
+    assert {level for level, _ in lines} == {"low", "medium", "unknown"}
 
 
 def test_a_delay_is_suggested_only_where_opposite_passes_agree_on_one(tmp_path):

@@ -4,7 +4,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from edge.monitors.aps import Costs
-from training.aps.costs import Outcome, cheapest_threshold
+from training.aps.costs import FlaggedRows, cheapest_threshold
 
 
 def calibrated(rows=40_000):
@@ -34,7 +34,7 @@ def test_classes_that_never_overlap_are_cut_well_inside_the_gap():
 
 def test_cost_counts_needless_checks_and_misses():
     faulty, flagged = np.arange(100) < 10, (np.arange(100) >= 2) & (np.arange(100) < 15)
-    outcome = Outcome(faulty, flagged.astype(float), flagged)
+    outcome = FlaggedRows(faulty, flagged.astype(float), flagged)
     cost = outcome.cost_per_1000_rows(Costs(10, 500))
     assert (outcome.missed, outcome.needless_checks, outcome.total_cost(Costs(10, 500))) == (2, 5, 1050)
     assert cost.low < cost.value == 10_500 < cost.high
@@ -43,7 +43,7 @@ def test_cost_counts_needless_checks_and_misses():
 
 def test_auc_matches_scikit_learn_with_ties():
     faulty, probability = calibrated(2000)
-    auc = Outcome(faulty, probability.round(1), faulty).auc()
+    auc = FlaggedRows(faulty, probability.round(1), faulty).auc()
     assert auc.low < auc.value == pytest.approx(roc_auc_score(faulty, probability.round(1)))
     assert auc.value < auc.high < auc.value + 0.02
 
@@ -51,8 +51,8 @@ def test_auc_matches_scikit_learn_with_ties():
 def test_misses_that_are_all_one_trucks_leave_more_doubt_than_scattered_ones():
     faulty, flagged = np.ones(200, bool), np.arange(200) >= 20
     scattered, together = (
-        Outcome(faulty, flagged * 1.0, flagged, trucks).faults_caught()
+        FlaggedRows(faulty, flagged * 1.0, flagged, trucks).faults_caught()
         for trucks in (np.arange(200) % 10, np.arange(200) // 20)
     )
     assert together.low < scattered.low - 0.1
-    assert scattered == Outcome(faulty, flagged * 1.0, flagged).faults_caught()
+    assert scattered == FlaggedRows(faulty, flagged * 1.0, flagged).faults_caught()

@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 from edge.recordings.recording import LogOptions
 from firmware_bridge.errors import RoadwatchError
 from tests.edge.monitors.methane.drives import northward, survey_days, write_log
-from training.methane.classifiers import CLASSIFIERS, Size
+from training.methane.classifiers import CLASSIFIERS, ModelSize
 from training.methane.factors import FactorAnalysis
 from training.methane.features import EncodedFactors
 from training.methane.level import fit_level_rule
@@ -113,7 +113,7 @@ def test_no_row_of_a_held_out_day_is_fitted_even_where_the_other_days_are_of_one
 
 
 def test_the_smallest_size_within_a_point_of_the_best_is_taken_unless_memory_forbids(read):
-    sizes = tuple(Size(f"{leaves} leaves", {"max_leaf_nodes": leaves}) for leaves in (2, 4, 8, 64, 256))
+    sizes = tuple(ModelSize(f"{leaves} leaves", {"max_leaf_nodes": leaves}) for leaves in (2, 4, 8, 64, 256))
     survey, tree = read(survey_days(rows_a_day=600)), replace(CLASSIFIERS["decision-tree"], sizes=sizes)
 
     def choose(allowance):

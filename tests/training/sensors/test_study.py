@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from tests.training.sensors.plant import CAR, HOUR, START_S, car, fleet, fleet_model, table_of, trained
-from training.report import Report
-from training.sensors.findings import add_findings
+from training.report import ModelReport
 from training.sensors.fit import fit_default
 from training.sensors.history import prepare
 from training.sensors.measurement import Measurement
+from training.sensors.report import add_measurement
 from training.sensors.study import study
 from training.sensors.trials import run
 from training.sensors.vehicles import folds, vehicle_labels
@@ -29,9 +29,9 @@ def test_a_fleet_is_split_by_vehicle_and_told_to_deploy():
 
 
 def test_false_faults_mean_do_not_deploy():
-    report = Report("")
+    report = ModelReport("")
     result = Measurement.of([(fleet_model(), table_of(car(0.2, 7, air_gain=2.5), names=CAR))], lasting=False)
-    add_findings(report, result)
+    add_measurement(report, result)
     assert result.false_faults() == pytest.approx((500, 12.7, 2786), rel=0.01)
     assert (report.decisions[0].stance, "on air" in report.decisions[0].why) == ("no", True)
 
@@ -41,8 +41,8 @@ def test_sensors_that_cannot_be_told_apart_are_named_and_blamed_together():
         rpm = car(3, seed)[:, :1]
         return table_of(rpm * np.random.default_rng(seed).normal(1, 0.01, (len(rpm), 2)), names=("left", "right"))
 
-    model, drive, report = trained(twins(0)), twins(1), Report("")
-    add_findings(report, Measurement.of([(model, drive)]))
+    model, drive, report = trained(twins(0)), twins(1), ModelReport("")
+    add_measurement(report, Measurement.of([(model, drive)]))
     assert "blamed together: left, right." in report.summary()
     drive.values[HOUR:, 0] *= 1.1
     [fault] = run(model, drive).faults

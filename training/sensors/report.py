@@ -1,4 +1,4 @@
-"""The parts of a report that training and evaluation share."""
+"""The parts of a sensor report that training and evaluation share."""
 
 import math
 from collections import Counter
@@ -6,22 +6,22 @@ from collections import Counter
 import numpy as np
 
 from edge.monitors.sensors.monitor import SensorsSpec
-from training.report import PLOT_WIDTH_INCHES, Report, Stance
-from training.rows import at_most
+from training.report import PLOT_WIDTH_INCHES, ModelReport, Stance
+from training.rows import subsample
 from training.sensors.lasting import FOUND_SHARE, SIZES, Smallest
 from training.sensors.measurement import Measurement
 from training.sensors.trials import LARGE_BIAS, STUCK, Run, Trials
 
 _GOAL_IN_100_HOURS = 1.0
 _HOURS_THAT_PROVE_THE_GOAL = 370
-"""With no false fault, the interval then ends under the goal."""
+"""After this many hours with no false fault, the rate's whole interval lies under the goal."""
 _MOST_UNFAMILIAR_SHARE = 0.2
 _LEAST_VEHICLES, _LEAST_HOURS, _LEAST_HOURS_TO_TRY = 3, 20, 1
 _MOST_NAMED = 8
 _MAX_PLOTTED_ROWS = 20_000
 
 
-def add_findings(report: Report, result: Measurement, split: str = "") -> None:
+def add_measurement(report: ModelReport, result: Measurement, split: str = "") -> None:
     healthy, trials = result.healthy, result.trials
     vehicles = f"{result.vehicles} vehicle{'s' * (result.vehicles != 1)}"
     detection = trials.detection(LARGE_BIAS)
@@ -108,7 +108,7 @@ def _decision(result: Measurement) -> tuple[Stance, str, str]:
     return "yes", "Deploy it to vehicles of this type.", why
 
 
-def _define_terms(report: Report) -> None:
+def _define_terms(report: ModelReport) -> None:
     report.define(
         "False fault", "A fault_raised event on logs that are taken to be healthy: a needless workshop visit."
     )
@@ -136,30 +136,28 @@ def _duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} hours"
 
 
-def _plot_q(report: Report, spec: SensorsSpec, healthy: Run) -> None:
-    rows = at_most(np.arange(len(healthy.q)), _MAX_PLOTTED_ROWS)
+def _plot_q(report: ModelReport, spec: SensorsSpec, healthy: Run) -> None:
+    rows = subsample(np.arange(len(healthy.q)), _MAX_PLOTTED_ROWS)
     alarms = np.flatnonzero(healthy.fault == 1)
-    with report.plot("Q over the healthy rows, a vehicle at a time, with the frames that alarmed.") as figure:
-        axes = figure.subplots()
+    with report.plot("Q over the healthy rows, a vehicle at a time, with the frames that alarmed.") as axes:
         axes.plot(rows, healthy.q[rows], linewidth=0.6, label="Q")
         axes.axhline(spec.q_limit, color="black", linestyle="--", linewidth=0.8, label="Q limit")
         axes.plot(alarms, healthy.q[alarms], ".", color="tab:red", markersize=3, label="false alarm")
         axes.set(xlabel="Row", ylabel="Q")
         axes.set_ylim(bottom=0)
-        figure.legend(loc="outside upper right", ncols=3, frameon=False)
+        axes.figure.legend(loc="outside upper right", ncols=3, frameon=False)
 
 
-def _add_blame(report: Report, healthy: Run) -> None:
+def _add_blame(report: ModelReport, healthy: Run) -> None:
     names, frames = np.unique([name or "none" for name in healthy.sensor[healthy.fault == 1]], return_counts=True)
     if len(names):
         most_first = np.argsort(-frames, kind="stable")[:5]
         report.table(["Sensor most blamed on healthy rows", "Frames"], [(names[i], frames[i]) for i in most_first])
 
 
-def _plot_detection(report: Report, trials: Trials) -> None:
+def _plot_detection(report: ModelReport, trials: Trials) -> None:
     shares = trials.detection_by_sensor()
-    with report.plot("Detection by sensor and kind of fault.", (PLOT_WIDTH_INCHES, 1.2 + 0.28 * len(shares))) as figure:
-        axes = figure.subplots()
+    with report.plot("Detection by sensor and kind of fault.", (PLOT_WIDTH_INCHES, 1.2 + 0.28 * len(shares))) as axes:
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
         axes.set_xticks(range(len(trials.faults)), [fault.label for fault in trials.faults], rotation=40, ha="left")
         axes.set_yticks(range(len(shares)), [name[:24] for name in trials.sensors])
