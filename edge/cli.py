@@ -55,7 +55,7 @@ class _RootGroup(EntryPointGroup):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name != "run":
             return super().get_command(ctx, cmd_name)
-        from edge.commands.run import run  # Looking it up would cost the daemon 3 MiB for life.
+        from edge.commands.run import run  # Looking up its entry point would cost the daemon 3 MiB for life.
 
         return run
 
@@ -108,13 +108,13 @@ def roadwatch() -> None:
 
 def main() -> None:
     """Run a command, and show the errors that a user can act on without a traceback."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle workers spin, and each costs memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # OpenBLAS's idle workers spin, and each costs memory.
     gc.disable()  # Imports make no garbage, and searching them for some takes a tenth of their time.
     gc.set_threshold(10_000)  # At the usual 700, every block's rows are searched for cycles that they never have.
     logging.basicConfig(format="%(message)s")
     for package in ("firmware_bridge", "edge", "training", "export"):
         logging.getLogger(package).setLevel(logging.INFO)
-    if sys.stdout is None:  # It was closed, and the first file opened would take its place.
+    if sys.stdout is None:  # Standard output was closed, and the first file opened would take its place.
         sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
     try:
         roadwatch(prog_name="roadwatch")

@@ -1,5 +1,6 @@
 """CAN frames as lines of `candump -l`: what the transports and the log readers give, and one decoder takes."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +10,12 @@ if TYPE_CHECKING:
     from can import Message
 
 PAUSE_LINE = b"\n;\n"
-"""No frame follows for now, so those before it need wait for no others."""
+"""This line says that no frame follows for now, so the decoder can end its row without waiting."""
 DAMAGED_LINE = b"?\n"
-"""In place of a frame that could not be read, so that it is counted."""
+"""This line replaces a frame that could not be read, so that the frame is counted."""
 SLCAN_STAMPS_WRAP_MS = 60_000
+
+logging.getLogger("can").setLevel(logging.ERROR)  # python-can's warnings only repeat our own messages.
 
 
 @contextmanager
@@ -27,7 +30,7 @@ def without_mf4() -> Iterator[None]:
 
 
 def candump_line(message: "Message", time_s: float) -> bytes:
-    """Nothing for a frame that holds no data."""
+    """A frame that holds no data gives no line."""
     if message.is_error_frame or message.is_remote_frame:
         return b""
     form = "(%.6f) can %08X#%s\n" if message.is_extended_id else "(%.6f) can %03X#%s\n"

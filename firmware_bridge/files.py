@@ -40,6 +40,11 @@ def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     sync_folder(path.parent)
 
 
+def write_file(path: Path, data: bytes, mode: int = 0o666) -> None:
+    with atomic_write(path, mode) as file:
+        file.write(data)
+
+
 def check_not_an_input(output: Path, inputs: Iterable[Path | None]) -> None:
     """Raises RoadwatchError if writing `output` would destroy a file that is being read."""
     if output.is_file() and any(path and path.exists() and output.samefile(path) for path in inputs):

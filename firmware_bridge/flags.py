@@ -18,7 +18,7 @@ class Flag(msgspec.Struct, frozen=True):
     """In a field's `Annotated`, this makes it an option too."""
 
     usage: str
-    """The flag, and the form of its value: `--unit COLUMN=UNIT`."""
+    """The usage gives the flag and the form of its value, as in `--unit COLUMN=UNIT`."""
     help: str
 
 

@@ -28,13 +28,13 @@ class Result:
 
 
 def remove_earlier_report(path: Path) -> None:
-    """Or a run that ends in an error would leave the last one's passes for CI to publish. Raises OSError."""
+    """Remove the last report, or CI would publish its passes after a run that ends in an error. Raises OSError."""
     if path.is_file() and path.read_bytes().startswith(b"<testsuites"):
         path.resolve().unlink()
 
 
 def junit_xml(results: Sequence[Result]) -> bytes:
-    """A test suite for each scenario, and a test case for each of its checks."""
+    """Write a test suite for each scenario, and a test case for each of its checks."""
 
     def totals(some: Sequence[Result]) -> dict[str, str]:
         return {

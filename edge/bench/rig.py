@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from edge.bench.scenario import Scenario, Source
+from edge.bench.scenario import Scenario, ScenarioSource
 from edge.daemon.status import Status, current_status
 from edge.scoring.facts import SourceFacts
 from edge.scoring.records import FrameRecord
@@ -40,7 +40,7 @@ _FRAME_FIELDS = {"type", *FrameRecord.__struct_fields__}
 @dataclass(frozen=True)
 class SeenEvent:
     at_s: float
-    """In the stream's time."""
+    """This is in the stream's time."""
     record: dict[str, Any]
 
 
@@ -50,7 +50,7 @@ class Observed:
 
     status: Status
     failure: str | None
-    """Why the daemon did not run to the end and stop cleanly."""
+    """This says why the daemon did not run to the end and stop cleanly."""
     log: str
     events: list[SeenEvent] = field(default_factory=list)
     verdicts: Counter[str] = field(default_factory=Counter)
@@ -58,7 +58,7 @@ class Observed:
 
 
 def run_scenario(scenario: Scenario, bundle: Path | None, memory_budget_mib: float, folder: Path) -> Observed:
-    """Play it as fast as the daemon reads, with all files in `folder`. Raises RoadwatchError or OSError."""
+    """Play the scenario as fast as the daemon reads, with all files in `folder`. Raises RoadwatchError or OSError."""
     wiring = {}
     for index, name in enumerate(scenario.sources):
         device = _device(scenario, name, scenario.seed + index, folder / f"source-{index}.csv")
@@ -118,8 +118,8 @@ def _line_for(device: Device, link: Path) -> Terminal | Listener:
     return Listener("127.0.0.1", 0) if is_on_a_network else Terminal(link)
 
 
-def _settings(source: Source, line: Terminal | Listener, device: Device) -> dict[str, Any]:
-    """The read options are for the source's logs. What the emulator writes needs none."""
+def _settings(source: ScenarioSource, line: Terminal | Listener, device: Device) -> dict[str, Any]:
+    """Return a source's config. Its read options are left out, since they describe its logs and not what is sent."""
     keys = {"stale_after_s", "blind_after_s", *SourceFacts.__struct_fields__} - set(ReadOptions.__struct_fields__)
     keys |= {"dbc", "signals", "addresses"}  # A bus's frames are sent as they are.
     settings = {key: msgspec.to_builtins(getattr(source, key)) for key in keys}
@@ -171,7 +171,7 @@ def _add_record(
 
 
 def _stream_time_s(event: dict[str, Any], start_s: float, outage_moments: list[tuple[float, float]]) -> float:
-    """A frame's event has the frame's time. The gateway's own go by the real time since an outage began or ended."""
+    """Return an event's time in the stream. One with no frame counts real seconds from an outage's start or end."""
     time_s: float = event["time"] or 0.0
     if event["seq"] is not None:
         return round(time_s - start_s, 3)

@@ -8,7 +8,7 @@ import msgspec
 from edge.scoring.facts import SourceFacts
 from edge.system.toml_files import load_toml, suggestion
 from firmware_bridge.emulator.device import usual_device
-from firmware_bridge.emulator.faults import Fault, Seconds
+from firmware_bridge.emulator.faults import InjectedFault, Seconds
 from firmware_bridge.emulator.pace import UNTIMED_RATE_HZ
 from firmware_bridge.emulator.simulation import SimulatedDevice
 from firmware_bridge.emulator.writers import WrittenFormat
@@ -30,7 +30,7 @@ EventName = Literal[
 ]  # fmt: skip
 
 
-class Source(SourceFacts, frozen=True, kw_only=True):
+class ScenarioSource(SourceFacts, frozen=True, kw_only=True):
     """Where a source's healthy frames come from, and the vehicle's facts about it."""
 
     simulate: SimulatedDevice | None = None
@@ -50,7 +50,7 @@ class Source(SourceFacts, frozen=True, kw_only=True):
             raise ValueError("give either `simulate` or `logs`")
 
 
-class SourceFault(Fault, frozen=True, kw_only=True):
+class SourceFault(InjectedFault, frozen=True, kw_only=True):
     source: str | None = None
 
 
@@ -91,7 +91,7 @@ class Scenario(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     bundle: Path | None = None
     duration_s: Annotated[float, msgspec.Meta(gt=0, le=1e9)] | None = None
     seed: Count = 0
-    sources: Annotated[dict[str, Source], msgspec.Meta(min_length=1)]
+    sources: Annotated[dict[str, ScenarioSource], msgspec.Meta(min_length=1)]
     faults: tuple[SourceFault, ...] = ()
     expect: Expectations = Expectations()
 

@@ -23,7 +23,7 @@ def _member_name(model: str, graph: str) -> str:
 
 
 def pack(manifest: Manifest, graphs: Mapping[str, Mapping[str, bytes]]) -> bytes:
-    """A bundle's bytes, given each model's graphs by name. The same contents give the same bytes."""
+    """Return a bundle's bytes, given each model's graphs by name. The same contents give the same bytes."""
     members = {_MANIFEST: msgspec.json.format(msgspec.json.encode(manifest))}
     members |= {_member_name(model, name): data for model in graphs for name, data in graphs[model].items()}
     buffer = io.BytesIO()

@@ -6,11 +6,11 @@ from edge.bundle.manifest import BundleError
 
 DEFAULT_BUDGET_MIB = 96
 IDLE_DAEMON_MIB = 78
-"""The daemon with its journal, uplink and onnxruntime running, before any model."""
+"""The daemon takes this much with its journal, uplink and onnxruntime running, before it loads any model."""
 
 
 def bundle_allowance_mib(budget_mib: float) -> float:
-    """Half of what the idle daemon leaves, since an update holds two bundles at once."""
+    """A bundle may take half of what the idle daemon leaves, since an update holds two bundles at once."""
     return max(budget_mib - IDLE_DAEMON_MIB, 0) / 2
 
 

@@ -30,7 +30,7 @@ class KnownAnswers(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rows: Tensor
     answers: Tensor
     tolerance: Annotated[float, msgspec.Meta(ge=0, le=0.01)]
-    """Both absolute and relative."""
+    """The tolerance is both absolute and relative."""
 
     def check(self, graph: Graph) -> None:
         """Raises GraphError unless the graph gives these answers."""

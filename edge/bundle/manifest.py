@@ -24,9 +24,9 @@ class BundleError(RoadwatchError):
 class Model(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     spec: AnySpec
     graphs: dict[Name, KnownAnswers] = {}
-    """By name. Each is stored as `<name>.onnx`."""
+    """Each graph is stored as `<name>.onnx`."""
     provenance: dict[str, str] = {}
-    """How it was made: the data's digest, the seed and the libraries' versions."""
+    """This says how the model was made: the data's digest, the seed and the libraries' versions."""
 
     def __post_init__(self) -> None:
         if self.spec.name in RESERVED_NAMES:
@@ -37,9 +37,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     format_version: int = BUNDLE_FORMAT_VERSION
     version: Version
     min_runtime_version: tuple[int, int] = (1, 24)
-    """The oldest onnxruntime that runs these graphs."""
+    """This is the oldest onnxruntime that runs these graphs."""
     memory_mib: Annotated[float, msgspec.Meta(ge=0)]
-    """What loading and running it adds to a process, as `export` measured it."""
+    """Loading and running the bundle adds this much to a process, as `export` measured it."""
     models: Annotated[tuple[Model, ...], msgspec.Meta(min_length=1, max_length=32)]
 
     def __post_init__(self) -> None:

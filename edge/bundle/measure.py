@@ -22,13 +22,13 @@ _OUT_OF_MEMORY = ("bad_alloc", "MemoryError", "allocate")
 
 
 def trial_block(spec: ModelSpec, rows: int) -> Block:
-    """Made-up frames that hold all of a model's channels, a second apart."""
+    """Make up frames that hold all of a model's channels, a second apart."""
     values = np.random.default_rng(0).normal(2.0, 0.01, (rows, len(spec.channels)))
     return Block(Layout("csv", spec.channels), range(rows), np.arange(rows, dtype=float).tolist(), ArrayCells(values))
 
 
 def measure_bundle_mib(path: Path, limit_mib: float | None = None) -> float:
-    """The peak that loading the bundle and scoring full blocks adds. The child is stopped well past `limit_mib`.
+    """Return the peak that loading the bundle and scoring full blocks adds. The child is stopped well past `limit_mib`.
 
     Raises BundleError if the bundle is refused, fails, hangs or is stopped.
     """

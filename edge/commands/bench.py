@@ -56,7 +56,7 @@ def bench(
         return
     scenarios = {path: load_scenario(path) for path in paths}
     bundles = {path: _bundle_for(path, scenario, bundle) for path, scenario in scenarios.items()}
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a cancelled job leaves no daemon behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A cancelled job must leave no daemon behind.
     results = []
     with ExitStack() as cleanup:
         report = cleanup.enter_context(atomic_write(junit)) if junit else None

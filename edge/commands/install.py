@@ -13,8 +13,8 @@ from edge.bundle.manifest import BundleError
 from edge.commands.options import state_option
 from edge.system.state import StateFolder
 from edge.update.settings import Terms
-from edge.update.staging import announcement, deliver, open_store, vet
-from firmware_bridge.files import atomic_write
+from edge.update.staging import deliver, describe_outcome, open_store, vet
+from firmware_bridge.files import write_file
 from firmware_bridge.flags import PATH, flags_of
 
 log = logging.getLogger(__name__)
@@ -45,11 +45,10 @@ def install(bundle: Path, state: Path | None, budget_mib: float | None, term_cha
     sha256 = hashlib.sha256(data).hexdigest()
     with open_store(StateFolder.at(state)) as store:
         try:
-            with atomic_write(store.bundle_path(sha256)) as file:
-                file.write(data)
+            write_file(store.bundle_path(sha256), data)
             attempt = f"install-{os.urandom(4).hex()}"  # Asking again by hand is always a new attempt.
             offer = vet(store, sha256, bundle.name, attempt, Terms(**term_changes), budget_mib)
-            click.echo(announcement(deliver(store, offer, by_technician=True), offer.version))
+            click.echo(describe_outcome(deliver(store, offer, by_technician=True), offer.version))
         finally:
             store.prune()
         if (check := store.check.read()) and check.sha256 not in (None, sha256):

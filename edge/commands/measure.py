@@ -77,7 +77,7 @@ def _made_up(spec: ModelSpec) -> tuple[Layout, list[bytes]]:
 
 
 def _timings_s(bundle: Bundle, source: str, layout: Layout, pieces: list[bytes], pause_s: float) -> Iterator[float]:
-    """How long each piece of the stream takes, once its first frame has bound the monitors."""
+    """Yield how long each piece of the stream takes, once its first frame has bound the monitors."""
     decoder, pipeline = make_decoder(layout.format), Pipeline(bundle)
     for block in decoder.feed(layout.preamble + pieces[0]) + decoder.flush():
         if not pipeline.score(source, block).verdicts:

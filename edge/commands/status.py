@@ -1,6 +1,7 @@
 """`roadwatch status`."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -26,7 +27,7 @@ def status(state: Path | None, as_json: bool, watch: bool) -> None:
       roadwatch status --watch
     """
     folder = StateFolder.at(state)
-    try:
+    with suppress(KeyboardInterrupt):
         while True:
             current = current_status(folder)
             if watch and not as_json:
@@ -35,5 +36,3 @@ def status(state: Path | None, as_json: bool, watch: bool) -> None:
             if not watch:
                 return
             time.sleep(_WATCH_PERIOD_S)
-    except KeyboardInterrupt:
-        return

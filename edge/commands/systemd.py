@@ -9,7 +9,7 @@ import click
 from edge.daemon.config import Config, load_config
 from edge.system.state import SYSTEM_STATE
 from edge.system.systemd import DEFAULT_CONFIG, DEFAULT_LISTEN, fitted_units
-from firmware_bridge.files import atomic_write
+from firmware_bridge.files import write_file
 from firmware_bridge.flags import PATH
 from firmware_bridge.transports.transport import listening_address
 
@@ -52,8 +52,7 @@ def systemd(folder: Path, config_file: Path, listen: tuple[str, int]) -> None:
     units = fitted_units(command, config_file.absolute(), state, config.memory_budget_mib, address)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in units.items():
-        with atomic_write(folder / name, mode=0o644) as file:
-            file.write(text.encode())
+        write_file(folder / name, text.encode(), mode=0o644)
     to_enable = "roadwatch.service" + " roadwatch-update.timer" * (config.update is not None)
     to_enable += " roadwatch-watch.service" * (address != DEFAULT_LISTEN)
     log.info(f"Wrote {', '.join(units)} in {folder}.")

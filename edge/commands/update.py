@@ -14,7 +14,7 @@ from edge.system.state import StateFolder
 from edge.update.client import check_for_update
 from edge.update.fetch import is_web_address
 from edge.update.settings import UpdateSettings
-from edge.update.staging import announcement, open_store
+from edge.update.staging import describe_outcome, open_store
 from edge.update.trust import trust_only
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.flags import PATH
@@ -68,7 +68,7 @@ def update(
         )
     if check.outcome in ("failed", "waiting", "refused"):
         raise RoadwatchError(printable(str(check.reason)))
-    click.echo(printable(check.reason or announcement(check.outcome, str(check.version))))
+    click.echo(printable(check.reason or describe_outcome(check.outcome, str(check.version))))
 
 
 def _settings(config: Config, config_path: Path, source: str | None) -> UpdateSettings | None:
@@ -78,7 +78,7 @@ def _settings(config: Config, config_path: Path, source: str | None) -> UpdateSe
 
 
 def _located(url: str, base: Path) -> str:
-    """A web address as it is. A folder, written as a path or as a file URL, is found from `base`."""
+    """Return a web address as it is. A folder, written as a path or as a file URL, is found from `base`."""
     if is_web_address(url):
         return url
     return str(base / os.path.expanduser(unquote(urlsplit(url).path) if url.startswith("file:///") else url))  # noqa: PTH111

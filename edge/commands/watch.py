@@ -12,7 +12,7 @@ from edge.system.state import STATE_HELP, StateFolder
 from edge.system.systemd import DEFAULT_LISTEN
 from edge.watch.server import PageServer
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.files import atomic_write
+from firmware_bridge.files import write_file
 from firmware_bridge.flags import PATH
 from firmware_bridge.transports.transport import listening_address
 
@@ -57,6 +57,5 @@ def _token(file: Path | None) -> str:
         return kept
     token = secrets.token_hex(10)
     if file:
-        with atomic_write(file, mode=0o600) as kept_file:
-            kept_file.write(f"{token}\n".encode())
+        write_file(file, f"{token}\n".encode(), mode=0o600)
     return token

@@ -27,7 +27,7 @@ class MqttSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)] | None = None
     tls: bool = True
     ca_file: Path | None = None
-    """The authority that signed the broker's certificate. By default, those that the system trusts."""
+    """This authority signed the broker's certificate. Without one, the system's own authorities are trusted."""
     cert_file: Path | None = None
     key_file: Path | None = None
     username: str | None = None
@@ -35,7 +35,7 @@ class MqttSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     """The password is never a setting itself, so that nothing which shows the settings can leak it."""
     allow_plain_credentials: bool = False
     retain: bool = True
-    """Whether the broker keeps the last heartbeat and presence. One that speaks MQTT 5 is asked."""
+    """The broker is to keep the last heartbeat and presence. Under MQTT 5, one that cannot says so and is excused."""
     topic_prefix: str = "roadwatch"
     heartbeat_s: Annotated[float, msgspec.Meta(ge=1, le=86_400)] = 60.0
     keepalive_s: Annotated[int, msgspec.Meta(ge=5, le=3600)] = 60
@@ -78,15 +78,15 @@ class MqttSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
 
 def vehicle_of(topic: str) -> str:
-    """The vehicle that a topic belongs to. A broker's access rules can vouch for this, but not for a payload."""
+    """Return the vehicle that a topic belongs to. A broker's access rules can vouch for this, but not for a payload."""
     return topic.split("/")[-2]
 
 
 def make_client(
     settings: MqttSettings, client_id: str, *, clean_session: bool = True, version_5: bool = False
 ) -> "Client":
-    """A client that connects, and keeps reconnecting, once its loop runs. Raises RoadwatchError or OSError."""
-    from paho.mqtt.client import Client  # It costs 10 MiB, which a gateway with no broker never pays.
+    """Make a client that connects, and keeps reconnecting, once its loop runs. Raises RoadwatchError or OSError."""
+    from paho.mqtt.client import Client  # paho costs 10 MiB, which a gateway with no broker never pays.
     from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
     if version_5:
@@ -110,7 +110,8 @@ def _tls_context(settings: MqttSettings) -> "ssl.SSLContext":
     try:
         context = tls_context(settings.ca_file)
         if settings.cert_file:
-            context.load_cert_chain(settings.cert_file, settings.key_file, password="")  # Never ask on the terminal.
+            # OpenSSL must never ask for a passphrase.
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
     except OSError as error:
         files = ", ".join(str(path) for path in (settings.ca_file, settings.cert_file, settings.key_file) if path)
         raise RoadwatchError(

@@ -20,7 +20,7 @@ _DAY_S = 86_400
 
 class NewClip(msgspec.Struct, frozen=True):
     id: str
-    """That of its alarm. It takes the place of an earlier clip that is still waiting."""
+    """A clip has its alarm's id, and replaces an earlier clip with that id that is still waiting."""
     monitor: str
     message: Callable[[], bytes]
     """Compressing takes a while, so it is left to the journal's thread."""
@@ -31,7 +31,7 @@ class ReadyClip(msgspec.Struct):
     monitor: str
     message: bytes
     delivered: bool | None = None
-    """None until it has been tried."""
+    """This is None until the uplink has tried to send the clip."""
 
 
 class ClipOutbox:
@@ -59,7 +59,7 @@ class ClipOutbox:
         return bool(self.new) or (ready.delivered is not None if ready else time.monotonic() >= self._next_look_s)
 
     def work(self, open_store: Callable[[], Store]) -> None:
-        """It stores one new clip at most, so that no event waits behind many.
+        """Store one new clip at most, so that no event waits behind many.
 
         Raises what the store does. That clip is then lost, and none is sent for a while.
         """
@@ -90,7 +90,7 @@ class ClipOutbox:
             self._next_look_s = math.inf
 
     def _next_within_cap(self, db: sqlite3.Connection, now: float) -> ReadyClip | None:
-        """The newest, of the monitor that has sent least. A day of plumes then cannot keep a fault's clip back."""
+        """Pick the newest clip of the monitor that has sent least, so that plumes cannot hold back a fault's clip."""
         sent = f"SELECT total(bytes) FROM clips_sent WHERE abs(time - :now) < {_DAY_S}"
         rows = db.execute(
             f"SELECT number, monitor, message FROM clips WHERE length(message) + ({sent}) <= :cap "
@@ -101,7 +101,7 @@ class ClipOutbox:
 
 
 def _charge(db: sqlite3.Connection, clip: ReadyClip, now: float) -> None:
-    """A try that failed has cost its bytes too."""
+    """Count a clip against the day's cap even if it was not delivered, since the try used the data."""
     db.execute("DELETE FROM clips_sent WHERE time < ?", (now - _DAY_S,))
     db.execute("INSERT INTO clips_sent VALUES (?, ?, ?)", (now, clip.monitor, len(clip.message)))
     if clip.delivered:

@@ -9,21 +9,21 @@ class Entry(msgspec.Struct, gc=False):
     """An event on its way to the disk and the broker."""
 
     message_id: str
-    """Unique among all messages, unlike the event's id, which an episode's events share."""
+    """This is unique among all messages, unlike the event's id, which an episode's events share."""
     gateway_time: float
     record: bytes
-    """The event as JSON."""
+    """This is the event as JSON."""
     durable: bool | None = None
-    """Whether it is synced, or None while that is still being tried."""
+    """This says whether the entry is synced, and is None while that is still being tried."""
     number: int | None = None
-    """Its row, once it has one."""
+    """This is the entry's row in the journal, once it has one."""
     delivered: bool = False
 
 
 class JournalHealth(msgspec.Struct):
     size_mib: float = 0.0
     backlog: int = 0
-    """Events that no broker has acknowledged yet."""
+    """This counts the events that no broker has acknowledged yet."""
     clips_waiting: int = 0
     frames_dropped: int = 0
     events_dropped: int = 0
@@ -40,5 +40,5 @@ class JournalSetAside(Event, kw_only=True):
 
 
 def with_fields(record: bytes, **fields: object) -> bytes:
-    """A JSON object with more fields at its end."""
+    """Return a JSON object with more fields at its end."""
     return record[:-1] + b"," + msgspec.json.encode(fields)[1:]

@@ -27,7 +27,7 @@ class UnusableJournalError(Exception):
 
 
 def is_damage(error: Exception) -> bool:
-    """Whether an error is about the file's contents, rather than a disk that is full, slow or failing."""
+    """Say whether an error is about the file's contents, rather than a disk that is full, slow or failing."""
     primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     damage = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT
     return isinstance(error, UnusableJournalError) or primary_code in damage
@@ -57,7 +57,7 @@ class Store:
 
     def prepare(self) -> None:
         """Check the file before anything is written to it, give a new one its tables, and migrate an older one."""
-        self._db.execute("PRAGMA cache_size = -256")  # In KiB.
+        self._db.execute("PRAGMA cache_size = -256")  # A negative size is in KiB.
         is_new = not self._value("SELECT count(*) FROM sqlite_schema")
         version = JOURNAL_FORMAT_VERSION if is_new else format_version(self._db) or 0
         if not 1 <= version <= JOURNAL_FORMAT_VERSION:
@@ -92,7 +92,7 @@ class Store:
         """Commit and sync all this at once. Returns how many of the batches, from the first, there was room for."""
         room_for_frames = self._room_for_frames() if batches else 0
         with self.transaction():
-            # With the id as well, since a row number may be from a journal that has been set aside.
+            # The id must match too, since a row number may be from a journal that has been set aside.
             keys = [(entry.number, entry.message_id) for entry in delivered]
             sent = self._db.executemany("DELETE FROM outbox WHERE number = ? AND message_id = ?", keys).rowcount
             unsent_dropped = self._make_room_for_events(sum(2 * len(entry.record) for entry in events))
@@ -115,11 +115,11 @@ class Store:
             yield self._db
 
     def make_room(self, size_bytes: int) -> bool:
-        """Inside a transaction, at the cost of the oldest frames. Returns whether there is room."""
+        """Drop the oldest frames to make room, inside the caller's transaction. Returns whether there is room."""
         return self._drop_frames_until(self._room_beside_reserve() - size_bytes - _PAGE_BYTES)
 
     def next_unsent(self, count: int) -> list[Entry]:
-        """The oldest undelivered events that have not been fetched since the journal was opened."""
+        """Return the oldest undelivered events that have not been fetched since the journal was opened."""
         rows = self._db.execute(
             "SELECT message_id, gateway_time, CAST(record AS BLOB), number FROM outbox JOIN events USING (number) "
             "WHERE number > ? ORDER BY number LIMIT ?",
@@ -133,7 +133,7 @@ class Store:
 
     def finish(self) -> None:
         """Leave one plain file, which can be read even from a card that is mounted read-only."""
-        with suppress(sqlite3.Error):  # A reader is in it. The next start takes the log up as it is.
+        with suppress(sqlite3.Error):  # This fails while a reader has the file, and the next start recovers.
             self._db.execute("PRAGMA journal_mode = DELETE")
         self.close()
 
@@ -141,7 +141,7 @@ class Store:
         self._db.close()
 
     def _insert_event(self, entry: Entry) -> bool:
-        """Returns whether it joined the outbox."""
+        """Returns whether the event joined the outbox."""
         record, unsent = entry.record.decode(), not entry.delivered
         insert = "INSERT INTO events (gateway_time, record) VALUES (?, ?)"
         entry.number = self._db.execute(insert, (entry.gateway_time, record)).lastrowid
@@ -150,11 +150,11 @@ class Store:
         return unsent
 
     def _room_for_frames(self) -> int:
-        """The size that frames may bring the journal to. On a disk that is nearly full, they reuse its own pages."""
+        """Return the size that frames may bring the journal to. On a nearly full disk, they reuse its own pages."""
         held_log_bytes = 2 * _MAX_LOG_BYTES + self._max_bytes // 16
         if self._log_size() > held_log_bytes:
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        if self._log_size() > held_log_bytes:  # A reader holds it, and it would grow for as long as that lasts.
+        if self._log_size() > held_log_bytes:  # A reader holds the log, which would grow for as long as that lasts.
             return 0
         return self._room_beside_reserve()
 
@@ -163,7 +163,7 @@ class Store:
         return min(self._max_bytes, self._path.stat().st_size + spare_bytes)
 
     def _drop_frames_until(self, size_bytes: int) -> bool:
-        """Returns whether that was enough."""
+        """Drop the oldest frames until the journal is this small. Returns whether that could be reached."""
         while size_bytes > 0 and self._used_bytes() > size_bytes:
             if not self._db.execute("DELETE FROM batches WHERE number = (SELECT min(number) FROM batches)").rowcount:
                 return False

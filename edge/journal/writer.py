@@ -19,13 +19,13 @@ from edge.scoring.states import SavedStates
 from firmware_bridge.frames import Block
 
 BATCH_TICKS = 4
-"""A batch is written at every fourth `tick`. That leaves its sync one of the 5 s that a power cut may cost."""
+"""A batch is written at every fourth `tick`. A power cut may cost 5 s, so its sync has the fifth."""
 MAX_QUEUED_BYTES = 524_288
 MAX_UNWRITTEN_EVENTS = 4096
 OUTBOX_PAGE = 128
 _ENTRY_OVERHEAD_BYTES = 256
 _PATIENCE_S = 1.0
-_REST_S = 0.02  # Between syncs, so that a burst of events shares a few.
+_REST_S = 0.02  # The thread rests between syncs, so that a burst of events shares a few.
 _CLOSE_TIMEOUT_S = 5.0
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class _Frames(NamedTuple):
 
 
 class _Events(NamedTuple):
-    """Stored in one transaction, so that after a power cut the monitors know of just the events that were kept."""
+    """These share a transaction, so that after a power cut the monitors know of just the events that were kept."""
 
     entries: Sequence[Entry]
     states: SavedStates
@@ -51,7 +51,7 @@ class _Job(NamedTuple):
 
 
 class Journal:
-    """Takes frames and events from the daemon's loop. No failure of the disk ever reaches that loop."""
+    """The journal takes frames and events from the daemon's loop. No failure of the disk ever reaches that loop."""
 
     def __init__(
         self,
@@ -65,9 +65,9 @@ class Journal:
         """`wake` is called, from another thread, when an entry is settled or there is something to collect."""
         self.health = JournalHealth()
         self.notices: deque[Event] = deque()
-        """Events of the journal's own, to be announced like any other."""
+        """The journal's own events wait here, to be announced like any other."""
         self.outbox: deque[Entry] = deque()
-        """Filled, oldest first, by `fetch_unsent`."""
+        """`fetch_unsent` fills this, oldest first."""
         self._path, self._max_bytes, self._run, self._wake = path, int(max_mib * 2**20), run, wake
         self.clips = ClipOutbox(clip_bytes_a_day, self._max_bytes)
         self._builder = BatchBuilder(setups)
@@ -90,7 +90,7 @@ class Journal:
         self._thread.start()
 
     def saved_states(self) -> SavedStates:
-        """What the last run left. This waits for the journal to open, unless the disk hangs."""
+        """Return the states that the last run left. This waits for the journal to open, unless the disk hangs."""
         self.flush()
         return self._stored_states
 
@@ -113,7 +113,7 @@ class Journal:
         self.health.events_dropped += len(entries)
 
     def mark_delivered(self, entry: Entry) -> None:
-        """This rides on the next commit. If it is lost, the event is only sent twice."""
+        """Note a delivery, to be stored with the next commit. If the note is lost, the event is only sent twice."""
         entry.delivered = True
         with self._changed:
             if len(self._delivered) < MAX_UNWRITTEN_EVENTS:
@@ -140,7 +140,7 @@ class Journal:
         """Call this once a second."""
         self._ticks += 1
         if self._ticks % BATCH_TICKS == 0:
-            with self._changed:  # So that frames and states share a sync.
+            with self._changed:  # Holding the lock makes frames and states share a sync.
                 self._seal(from_flood=False)
                 self.add_events((), changed_states())
         if self._delivered or self._unwritten or self.clips.has_work:
@@ -228,7 +228,7 @@ class Journal:
         self.health.frames_dropped += sum(batch.frames for batch in batches[written or 0 :])
         if events or self.notices or (fetch and self.outbox):
             self._wake()
-        if self.clips.has_work:  # After the events, which it must not hold up.
+        if self.clips.has_work:  # Clips come last, because they must not hold events up.
             self._work_on_clips()
 
     def _work_on_clips(self) -> None:
@@ -244,7 +244,7 @@ class Journal:
     def _try_to_write(
         self, events: list[Entry], delivered: list[Entry], batches: list[_Frames], fetch: bool
     ) -> int | None:
-        """How many of the batches were written along with the events, or None if nothing was."""
+        """Return how many of the batches were written along with the events, or None if nothing was."""
         # Compression spares the card on a live line. In a flood it would cost more than the scoring does.
         stored = [batch.encoded if batch.from_flood else compress(batch.encoded) for batch in batches]
         try:

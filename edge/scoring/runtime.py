@@ -1,5 +1,8 @@
 """onnxruntime as a gateway needs it: one thread, no memory kept after a burst, and no files but the graph's own."""
 
+import os
+import re
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import onnxruntime
@@ -17,7 +20,7 @@ EMPTY_GRAPH = bytes.fromhex(
     "080a3a370a100a017812017922084964656e746974791201675a0f0a0178120a0a"
     "08080112040a020801620f0a0179120a0a08080112040a02080142040a001015"
 )
-"""y = Identity(x), for one float32. Loading it shows what onnxruntime costs before any model."""
+"""This graph is y = Identity(x), for one float32. Loading it shows what onnxruntime costs before any model."""
 
 _WAYS_TO_A_TENSOR: dict[str, dict[int, str]] = {
     "model": {7: "graph", 20: "training", 25: "function"},
@@ -29,7 +32,7 @@ _WAYS_TO_A_TENSOR: dict[str, dict[int, str]] = {
     "sparse": {1: "tensor", 2: "tensor"},
     "tensor": {},
 }
-"""From onnx.proto: for each kind of message, the numbers of the fields that can hold a tensor, and their kinds."""
+"""For each kind of message in onnx.proto, these are the fields that can lead to a tensor, and their kinds."""
 _EXTERNAL_DATA_FIELD = 13
 _MOST_NESTING = 40
 
@@ -49,18 +52,29 @@ def open_session(onnx_bytes: bytes) -> Any:
     # Optimising makes our graphs no faster to run, and a quarter of their loading time goes on it.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.load_model_format", "ONNX")
-    try:
-        # With its fallback on, it prints errors among our records, and then tries again.
-        session = onnxruntime.InferenceSession(onnx_bytes, options, ["CPUExecutionProvider"], enable_fallback=False)
-    except Exception as error:  # onnxruntime's errors share no narrower base.
-        raise GraphError(f"onnxruntime {RUNTIME_VERSION} cannot load the graph: {error}") from error
-    session._model_bytes = None  # It keeps them only for that fallback, and has no public way to let go of them.
-    return session
+    with ExitStack() as cleanup:
+        graph = _as_memory_file(onnx_bytes, cleanup)
+        try:
+            # With its fallback on, onnxruntime prints errors among our records, and then tries again.
+            return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=False)
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            cause = re.sub(r"Load model from /proc/\S+ failed:", "", str(error))
+            raise GraphError(f"onnxruntime {RUNTIME_VERSION} cannot load the graph: {cause}") from error
+
+
+def _as_memory_file(onnx_bytes: bytes, cleanup: ExitStack) -> str | bytes:
+    """A session that is given bytes keeps them for life, so it gets a path wherever the system can make one."""
+    with suppress(AttributeError, OSError):  # macOS has no such files, and a limit on the size of files covers them.
+        descriptor = os.memfd_create("graph")
+        cleanup.callback(os.close, descriptor)
+        if os.write(descriptor, onnx_bytes) == len(onnx_bytes):
+            return f"/proc/self/fd/{descriptor}"
+    return onnx_bytes
 
 
 def _names_outside_files(onnx_bytes: bytes) -> bool:
-    """Whether any tensor, however deeply it lies, has external data. A gateway has no `onnx` package to ask."""
-    if b"location" not in onnx_bytes:  # The key under which a file is named. Most graphs are spared the import.
+    """Say whether any tensor, however deeply it lies, has external data. A gateway has no `onnx` package to ask."""
+    if b"location" not in onnx_bytes:  # Outside files are named under this key, so most graphs need no parsing.
         return False
     from google.protobuf import empty_pb2, message, unknown_fields
 
@@ -97,7 +111,7 @@ class Graph:
         self._one_row: tuple[Array, Array, Any] | None = None
 
     def run(self, rows: Array) -> Array:
-        """The answers, as a new array. Raises GraphError."""
+        """Return the answers, as a new array. Raises GraphError."""
         try:
             if self._one_row and len(rows) == 1:
                 row, answer, binding = self._one_row

@@ -18,7 +18,7 @@ class InUseError(RoadwatchError):
 
 @contextmanager
 def alone_in(folder: Path, if_in_use: str, wait_s: float = 0.0) -> Iterator[None]:
-    """Have a folder for the length of the block. Raises InUseError with the given message, or OSError."""
+    """Lock a folder for the length of the block. Raises InUseError with the given message, or OSError."""
     deadline_s = time.monotonic() + wait_s
     with _opened(folder) as descriptor:
         while not _try_lock(descriptor, fcntl.LOCK_EX):

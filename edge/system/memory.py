@@ -17,13 +17,13 @@ def resident_mib() -> float:
 
 
 def peak_resident_mib() -> float:
-    if sys.platform == "darwin":  # A workstation that exports bundles.
+    if sys.platform == "darwin":  # A workstation that exports bundles may be a Mac.
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     return _status_mib("VmHWM")  # Unlike getrusage, this does not start from the parent's peak.
 
 
 def return_freed_pages() -> None:
-    """glibc keeps them unless it is asked, and loading a graph frees more than the graph then holds."""
+    """Give freed memory back to the system. glibc would keep it, and loading a graph frees a great deal."""
     ctypes.CDLL(None).malloc_trim(0)
 
 

@@ -10,7 +10,7 @@ import msgspec
 from edge.system.locks import alone_in, is_in_use
 from edge.system.versions import refuse_if_newer
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.files import atomic_write, sync_folder
+from firmware_bridge.files import sync_folder, write_file
 
 STATE_FORMAT_VERSION = 1
 SYSTEM_STATE = Path("/var/lib/roadwatch")
@@ -20,7 +20,7 @@ STATE_HELP = f"The state folder.  [default: ${STATE_VARIABLE}, {SYSTEM_STATE} if
 
 
 def default_state_path() -> Path:
-    """The folder that the environment names, else the service's if there is one, else the user's own."""
+    """Return the folder that the environment names, else the service's if there is one, else the user's own."""
     if named := os.environ.get(STATE_VARIABLE):
         return Path(named)
     if SYSTEM_STATE.is_dir():
@@ -29,13 +29,13 @@ def default_state_path() -> Path:
 
 
 class StateFolder(msgspec.Struct, frozen=True):
-    """Names the files of a state folder. Making one of these touches nothing on disk."""
+    """This names the files of a state folder. Making one of these touches nothing on disk."""
 
     path: Path
 
     @classmethod
     def at(cls, path: Path | None) -> "StateFolder":
-        """The folder that the user named, or the default one."""
+        """Return the folder that the user named, or the default one."""
         return cls(path or default_state_path())
 
     @property
@@ -48,7 +48,7 @@ class StateFolder(msgspec.Struct, frozen=True):
 
     @property
     def spare_status(self) -> Path:
-        """In memory, for a daemon whose folder has turned read-only. Raises OSError."""
+        """A daemon whose folder has turned read-only writes its status here, in memory. Raises OSError."""
         folder = self.path.stat()
         return Path(f"/dev/shm/roadwatch-{folder.st_dev}-{folder.st_ino}.json")
 
@@ -62,11 +62,10 @@ class StateFolder(msgspec.Struct, frozen=True):
             self.path.mkdir(mode=0o750, parents=True, exist_ok=True)  # The journal says where the vehicle has been.
             sync_folder(self.path.parent)
         if self._checked_version() is None:
-            with atomic_write(self._version_file) as file:
-                file.write(b"%d\n" % STATE_FORMAT_VERSION)
+            write_file(self._version_file, b"%d\n" % STATE_FORMAT_VERSION)
 
     def check(self) -> None:
-        """For readers. Raises RoadwatchError if the folder is absent or of a newer format."""
+        """Check the folder before reading it. Raises RoadwatchError if it is absent or of a newer format."""
         if not self.path.is_dir():
             raise RoadwatchError(f"There is no state folder at {self.path}. Name the daemon's folder with --state.")
         self._checked_version()
@@ -84,11 +83,10 @@ class StateFolder(msgspec.Struct, frozen=True):
 
     def ask_to_relearn(self, monitor: str | None) -> None:
         """Leave word for the daemon, which takes it up within a second or at its next start. Raises OSError."""
-        with atomic_write(self.path / f"{_RELEARN}{monitor or ''}"):
-            pass
+        write_file(self.path / f"{_RELEARN}{monitor or ''}", b"")
 
     def take_relearn_requests(self) -> Iterator[str | None]:
-        """Each monitor that is to learn afresh, or None for all. A request that cannot be removed waits."""
+        """Yield each monitor that is to learn afresh, or None for all. A request that cannot be removed waits."""
         with suppress(OSError):
             for path in self.path.glob(f"{_RELEARN}*"):
                 path.unlink()

@@ -12,7 +12,7 @@ DEFAULT_CONFIG = Path("/etc/roadwatch/config.toml")
 DEFAULT_LISTEN = "127.0.0.1:8377"
 _TOKEN_FILE = "/var/lib/roadwatch-watch/token"
 _DAEMON_HEADROOM = 4 / 3
-_UPDATER_MIB = 64  # Beyond twice the budget, which is what the trial of a bundle that lies about its size may reach.
+_UPDATER_MIB = 64  # The updater gets this beyond twice the budget, which the trial of an oversized bundle may reach.
 _UNITS = Path(__file__).with_name("units")
 _HOMES = ("/home", "/root")
 
@@ -20,7 +20,7 @@ _HOMES = ("/home", "/root")
 def fitted_units(
     command: Path, config: Path, state: Path, budget_mib: float, listen: str = DEFAULT_LISTEN
 ) -> dict[str, str]:
-    """Each unit's text, by file name. Raises RoadwatchError for a path that a unit cannot hold."""
+    """Return each unit's text, by file name. Raises RoadwatchError for a path that a unit cannot hold."""
     in_a_home = any(path.is_relative_to(home) for path in (command, config, state) for home in _HOMES)
     shared = {"ReadWritePaths": _quoted(state), "ProtectHome": "read-only" if in_a_home else "yes"}
 

@@ -20,7 +20,7 @@ _Convert = Callable[[Any, Any], Any]
 
 
 class _MistakeError(Exception):
-    """What is wrong, worded to follow the file's name."""
+    """The message says what is wrong, and is worded to follow the file's name."""
 
 
 def load_toml(path: Path, kind: type[_Document]) -> _Document:
@@ -41,9 +41,10 @@ def load_toml(path: Path, kind: type[_Document]) -> _Document:
     convert: _Convert = functools.partial(msgspec.convert, dec_hook=read_path)
     try:
         table = tomllib.loads(data.decode("utf-8-sig"))
-        for key, version in table.items():  # First, since a newer file may have newer keys.
+        for key, version in table.items():  # The version is checked first, since a newer file may have newer keys.
             if key.lower() == "format_version" and type(version) is int:
-                refuse_if_newer(path, version, _newest_version(kind))
+                defaults = {field.name: field.default for field in msgspec.structs.fields(kind)}
+                refuse_if_newer(path, version, defaults["format_version"])
         table = _checked(table, inspect.type_info(kind), "", convert)
     except UnicodeDecodeError as error:
         raise RoadwatchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
@@ -55,22 +56,17 @@ def load_toml(path: Path, kind: type[_Document]) -> _Document:
     return document
 
 
-def _newest_version(kind: type[msgspec.Struct]) -> int:
-    defaults = {field.name: field.default for field in msgspec.structs.fields(kind)}
-    return int(defaults["format_version"])
-
-
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of the known words, or else lists them."""
+    """Return a sentence that offers the nearest of the known words, or else lists them."""
     choices = sorted(known)
-    longer = [choice for choice in choices if choice.startswith(f"{word}_")]  # The unit was left off.
+    longer = [choice for choice in choices if choice.startswith(f"{word}_")]  # The user may have left off a unit.
     if close := longer or difflib.get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean `{close[0]}`?"
     return f"Choose from: {', '.join(choices)}."
 
 
 def _checked(value: Any, expected: inspect.Type, where: str, convert: _Convert) -> Any:
-    """The value, with its keys and keywords in lower case.
+    """Return the value, with its keys and keywords in lower case.
 
     It is converted from the inside out, since msgspec's own errors neither name a table nor know the other keys.
     """
@@ -97,7 +93,7 @@ def _checked_table(typed: dict[str, Any], struct: inspect.StructType, where: str
     fields = {field.encode_name: field.type for field in struct.fields}
     place = f"in [{where}]" if where else "at the top level"
     table = {}
-    with_defaults = getattr(struct.cls, "with_defaults", dict)  # For defaults that depend on the table's other keys.
+    with_defaults = getattr(struct.cls, "with_defaults", dict)  # Some defaults depend on the table's other keys.
     for typed_key, value in with_defaults(typed).items():
         key = typed_key.lower()
         if key in table:

@@ -9,7 +9,7 @@ import msgspec
 
 
 def toml_pairs(table: Mapping[str, Any]) -> list[str]:
-    """A line for each key whose value is not None."""
+    """Return a line for each key whose value is not None."""
     return [f"{_key(key)} = {_spelled(value)}" for key, value in table.items() if value is not None]
 
 

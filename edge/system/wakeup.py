@@ -16,11 +16,11 @@ class Wakeup:
         os.set_blocking(self._bell, False)
         signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
         for number in _STOP_SIGNALS:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # `nohup` ignores it.
                 signal.signal(number, self.request_stop)
 
     def ring(self) -> None:
-        with suppress(BlockingIOError):  # It is ringing already.
+        with suppress(BlockingIOError):  # A full pipe is readable already.
             os.write(self._bell, b"\0")
 
     def clear(self) -> None:

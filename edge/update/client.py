@@ -15,7 +15,7 @@ from edge.update.trust import verified_plan
 from firmware_bridge.errors import RoadwatchError
 
 MAX_WRONG_DOWNLOADS = 5
-"""After this many the timer stops downloading a bundle that keeps arriving wrong, until the plan changes."""
+"""After this many tries, the timer stops downloading a bundle that keeps arriving wrong, until the plan changes."""
 
 
 def check_for_update(

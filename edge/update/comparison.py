@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from edge.update.settings import Terms
 
 MIN_DISAGREEMENTS = 5
-"""Fewer frames than this reject nothing: two sound models differ at the edge of an episode."""
+"""A disagreement on fewer frames than this rejects nothing, since two sound models differ at an episode's edge."""
 SLOW_SOURCE_FACTOR = 20
 """A slow monitor with a few verdicts stops holding a trial up once another has this many times those needed."""
 
@@ -18,7 +18,7 @@ class Tally(msgspec.Struct, frozen=True):
     """One monitor's frames during a trial."""
 
     scored: int = 0
-    """Frames on which either bundle had a verdict. Those that neither can read prove nothing."""
+    """This counts frames on which either bundle had a verdict. Those that neither can read prove nothing."""
     live_known: int = 0
     live_alarms: int = 0
     unknown: int = 0
@@ -48,13 +48,13 @@ def added(totals: Tallies, more: Tallies) -> dict[str, Tally]:
 
 
 def frames_proven(tallies: Tallies) -> int:
-    """How far a trial has come: the verdicts of the monitor that has had fewest."""
+    """Return how far a trial has come, which is the count of verdicts of the monitor that has had fewest."""
     counts = [tally.scored for tally in tallies.values()] or [0]
     return max(min(counts), max(counts) // SLOW_SOURCE_FACTOR) if min(counts) >= MIN_DISAGREEMENTS else min(counts)
 
 
 def objection(tallies: Tallies, terms: Terms) -> str | None:
-    """Why a candidate that ended its shadow with these counts must be rejected, if it must."""
+    """Say why a candidate that ended its shadow with these counts must be rejected, if it must."""
     if terms.waive_comparison:
         return None
     for name, tally in sorted(tallies.items()):

@@ -45,14 +45,14 @@ def load_stored(store: Store, offer: Offer, budget_mib: float) -> Bundle:
 
 
 def _summary(slots: Slots) -> tuple[object, ...]:
-    """All of the slots that is worth a write as soon as it changes."""
+    """Return the parts of the slots that are worth a write as soon as they change."""
     tenths = [trial.frames * SAVES_A_TRIAL // trial.frames_needed for trial in status_of(slots, None).trials]
     held = [slot and (slot.offer, slot.proven) for slot in (slots.active, slots.fallback, slots.candidate)]
     return held, tenths, slots.rejections, slots.reported_problem
 
 
 class DiskWorker:
-    """Does one job at a time, and never queues another behind a card that hangs."""
+    """The worker does one job at a time, and never queues another behind a card that hangs."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

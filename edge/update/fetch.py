@@ -40,7 +40,7 @@ class WrongBytesError(RoadwatchError):
 
 
 class NotNowError(RoadwatchError):
-    """Expired metadata or a wrong clock. The update waits for it to be mended."""
+    """The metadata has expired or the clock is wrong. The update waits until that is mended."""
 
 
 MIN_BYTES_A_STALL = 2048
@@ -78,7 +78,7 @@ class Remote:
             raise FetchError(f"{settings.url} is neither a folder nor an http or https address. Is the stick mounted?")
 
     def read(self, name: str, max_bytes: int) -> bytes:
-        """A small file, whole. Raises FetchError or WrongBytesError."""
+        """Return the whole of a small file. Raises FetchError or WrongBytesError."""
         buffer = io.BytesIO()
         self._fetch(name, buffer, max_bytes, resume=False)
         return buffer.getvalue()
@@ -146,7 +146,7 @@ class Remote:
             raise FetchError(f"Cannot fetch {name} from {self._settings.url}: {str(cause)[:200]}.") from error
 
     def _open(self, name: str, start: int) -> tuple[io.BufferedIOBase, int]:
-        """A stream, and the byte that it starts at: the one asked for, or 0 from a server that cannot resume."""
+        """Return a stream and the byte that it starts at, which is 0 if the server cannot resume."""
         if self._opener is None:
             file = Path(self._settings.url, name).open("rb")  # noqa: SIM115  (the caller closes it)
             return file, file.seek(start)

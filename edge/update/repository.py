@@ -20,11 +20,11 @@ STAMP_FIELD = "x-roadwatch"
 
 
 class Stamp(msgspec.Struct, frozen=True):
-    """Signed as part of the root and the timestamp."""
+    """A stamp is signed as part of the root and the timestamp."""
 
     format_version: int
     fleet: str
-    """Random, and the same through every key rotation."""
+    """The fleet's id is random, and stays the same through every key rotation."""
     signed_at: int
 
 
@@ -66,13 +66,13 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     format_version: int = PLAN_FORMAT_VERSION
     serial: int = 1
     releases: tuple[Release, ...] = ()
-    """Oldest first."""
+    """The oldest release comes first."""
     groups: dict[str, frozenset[str]] = {}
     pins: dict[str, str] = {}
-    """A version by vehicle."""
+    """A pin gives one vehicle a version of its own."""
 
     def release_for(self, vehicle: str) -> Release | None:
-        """The one that it is pinned to, else the newest whose percentage or groups cover it."""
+        """Return the release that the vehicle is pinned to, or else the newest whose percentage or groups cover it."""
         if vehicle in self.pins:
             return next((release for release in self.releases if release.version == self.pins[vehicle]), None)
         place = place_of(vehicle)
@@ -82,7 +82,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return None
 
     def terms_for(self, release: Release, active_sha256: str | None) -> Terms:
-        """Going back to an earlier release is a rollback. The later one is then no measure of what is right."""
+        """A rollback waives the comparison, since the release that it leaves is no measure of what is right."""
         for later in self.releases[self.releases.index(release) + 1 :]:
             if later.sha256 == active_sha256:
                 added = (name for name in later.monitors if name not in release.monitors)
@@ -93,7 +93,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
 
 def place_of(vehicle: str) -> float:
-    """Where a vehicle stands in every rollout, from 0 up to 100. It depends on the id alone."""
+    """Return where a vehicle stands in every rollout, from 0 up to 100. It depends on the id alone."""
     return int.from_bytes(hashlib.sha256(vehicle.encode()).digest()[:4]) * 100 / 2**32
 
 

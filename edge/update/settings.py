@@ -12,18 +12,18 @@ class UpdateSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     """The config's `[update]` table."""
 
     url: Annotated[str, msgspec.Meta(min_length=1)]
-    """The fleet's repository: an http or https address, or a folder."""
+    """The fleet's repository is at this http or https address, or in this folder."""
     root: Path | None = None
-    """The fleet's root.json. It is needed once; after that the state folder follows the fleet's key rotations."""
+    """The fleet's root.json is needed once. After that, the state folder follows the fleet's key rotations."""
     ca_file: Path | None = None
-    """The authority that signed the server's certificate. By default, those that the system trusts."""
+    """This authority signed the server's certificate. Without one, the system's own authorities are trusted."""
     max_bundle_mib: Annotated[float, msgspec.Meta(gt=0, le=1024)] = 64.0
     stall_s: Annotated[float, msgspec.Meta(gt=0, le=600)] = 20.0
-    """How long the server may send nothing."""
+    """The server may send nothing for this long."""
     deadline_s: Annotated[float, msgspec.Meta(gt=0, le=86_400)] = 600.0
-    """How long one check may download for. The next check resumes."""
+    """One check may download for this long, and the next check resumes."""
     retries: Annotated[int, msgspec.Meta(ge=0, le=20)] = 3
-    """How often one check tries a broken download again."""
+    """One check tries a broken download again this many times."""
 
 
 Percent = Annotated[float, msgspec.Meta(ge=0, le=100)]

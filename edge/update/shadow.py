@@ -46,12 +46,12 @@ class Shadow:
 
 
 def monitors_on_trial(bundle: Bundle) -> set[str]:
-    """Those that a release brings. The ones that need no training are part of the gateway's own software."""
+    """Return the monitors that a release brings. Those that need no training are part of the gateway's software."""
     return {model.spec.name for model in bundle.models if not any(model is own for own in NO_BUNDLE.models)}
 
 
 def fails_on(bundle: Bundle, facts: Mapping[str, SourceFacts], source: str, block: Block) -> dict[str, bool]:
-    """For each monitor that reads this block when started afresh, whether it raises an error."""
+    """Say, for each monitor that reads this block when started afresh, whether it raises an error."""
     failures: dict[str, Exception] = {}
     scored = silent_pipeline(bundle, facts, failures.__setitem__).score(source, block)
     return {name: name in failures for name in (*scored.verdicts, *failures)}
@@ -60,18 +60,18 @@ def fails_on(bundle: Bundle, facts: Mapping[str, SourceFacts], source: str, bloc
 def silent_pipeline(
     bundle: Bundle, facts: Mapping[str, SourceFacts], on_failure: Callable[[str, Exception], None] = reraise
 ) -> Pipeline:
-    """A pipeline for trials. What it cannot read shows as a lost monitor or an unknown verdict, not as a warning."""
+    """Make a pipeline for trials, which logs no warnings. Its problems show as lost monitors or unknown verdicts."""
     return Pipeline(bundle, facts, on_problem=lambda _: None, on_failure=on_failure)
 
 
 def monitors_with_a_source(bundle: Bundle, sources: Mapping[str, WatchedSource]) -> set[str]:
-    """Those on trial that can read one of these sources, plugged in or not."""
+    """Return the monitors on trial that can read one of these sources, plugged in or not."""
     pipeline = _connected(bundle, sources)
     return {name for source in sources for name in pipeline.monitors_of(source)} & monitors_on_trial(bundle)
 
 
 def lost_monitor(bundle: Bundle, sources: Mapping[str, WatchedSource], may_drop: Collection[str]) -> str | None:
-    """A running monitor that this bundle would stop, as a reason to refuse it."""
+    """If this bundle would stop a running monitor, return that as a reason to refuse it."""
     pipeline = _connected(bundle, sources)
     for source, watched in sources.items():
         for name in watched.monitors:

@@ -13,7 +13,7 @@ MAX_REASON_CHARACTERS = 500
 CRASH_FACTOR_WITHOUT_FALLBACK = 10
 """Giving up the only bundle leaves just the untrained monitors, so that takes this many times the crashes."""
 ANY_MONITOR = ""
-"""The key, among a trial's tallies, of the frames on which any monitor had a verdict."""
+"""Under this key, a trial's tallies count the frames on which any monitor had a verdict."""
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 
@@ -24,11 +24,11 @@ class Offer(msgspec.Struct, frozen=True, kw_only=True):
     version: str
     sha256: Sha256
     attempt: str
-    """A rejected bundle is tried again only under another of these."""
+    """A rejected bundle is tried again only when it is offered with a different attempt."""
     crc32: int
-    """Tells a damaged copy from a bad release. SHA-256 would cost the daemon the memory of OpenSSL."""
+    """This tells a damaged copy from a bad release. SHA-256 would cost the daemon the memory of OpenSSL."""
     memory_mib: float
-    """As measured on this gateway."""
+    """The updater measured this on the gateway itself."""
     terms: Terms
 
 
@@ -62,7 +62,7 @@ class Rejection(msgspec.Struct, frozen=True):
     attempt: str
     reason: str
     rolled_back: bool
-    """It had been active, and not only in shadow."""
+    """The bundle had been active, and not only in shadow."""
 
 
 class Slots(msgspec.Struct, frozen=True, kw_only=True):
@@ -71,9 +71,9 @@ class Slots(msgspec.Struct, frozen=True, kw_only=True):
     candidate: Slot | None = None
     rejections: tuple[Rejection, ...] = ()
     running_in_boot: str | None = None
-    """The kernel's boot id, from the daemon's start until its clean stop."""
+    """This holds the kernel's boot id, from the daemon's start until its clean stop."""
     reported_problem: str | None = None
-    """The updater's problem that was last raised as an event."""
+    """This is the updater's last problem that became an event, so that it is not raised twice."""
 
     def is_active(self, sha256: str) -> bool:
         return self.active is not None and self.active.offer.sha256 == sha256
@@ -135,7 +135,7 @@ def recounted(slots: Slots) -> Slots:
 
 
 def crash_looping(slots: Slots) -> Slot | None:
-    """The bundle on trial that has used up its crashes."""
+    """Return the bundle on trial that has used up its crashes."""
     factor = 1 if slots.fallback else CRASH_FACTOR_WITHOUT_FALLBACK
     trials = ((slots.candidate, 1), (slots.active, factor))
     return next((slot for slot, times in trials if slot and slot.crashes >= times * slot.offer.terms.max_crashes), None)

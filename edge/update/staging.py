@@ -45,7 +45,7 @@ def vet(store: Store, sha256: str, name: str, attempt: str, terms: Terms, budget
     gateway = store.gateway.read() or Gateway(DEFAULT_BUDGET_MIB)
     budget_mib = budget_mib or gateway.budget_mib
     with errors_naming(name, path):
-        # First in a child process, where a bundle that lies about its memory can do no harm.
+        # The bundle runs first in a child process, where one that lies about its memory can do no harm.
         memory_mib = measure_bundle_mib(path, max(bundle_allowance_mib(budget_mib), 1))
         bundle = load_bundle(path, budget_mib)
     try:
@@ -72,13 +72,13 @@ def deliver(store: Store, offer: Offer, *, by_technician: bool) -> Outcome:
         return "current"
     if by_technician or slots.active is None:
         with suppress(InUseError), store.state.lock():
-            # However the last run ended, that was not this bundle's doing.
+            # A crash of the last run must not be counted against this bundle.
             store.slots.write(replace(activated(store.read_slots(), offer), running_in_boot=None))
             return "activated"
     return "staged"
 
 
-def announcement(outcome: Outcome, version: str) -> str:
+def describe_outcome(outcome: Outcome, version: str) -> str:
     return {
         "current": f"Release {version} is already active.",
         "staged": f"Release {version} is staged. The daemon proves it and then switches; see `roadwatch status`.",

@@ -16,7 +16,7 @@ class UpdateEvent(Event, kw_only=True):
     """`event` is `update_` and one of shadowing, rejected, activated, installed, rolled_back, refused or waiting."""
 
     version: str | None
-    """The release in question. `bundle` is the one that is scoring afterwards."""
+    """This is the release in question, while `bundle` is the one that is scoring afterwards."""
     reason: str | None = None
 
     def describe(self) -> str:
@@ -30,23 +30,23 @@ class Trial(msgspec.Struct, frozen=True):
     frames: int
     frames_needed: int
     waiting_for: tuple[str, ...] = ()
-    """The monitors that have given no verdict yet."""
+    """These monitors have given no verdict yet."""
 
 
 class UpdateStatus(msgspec.Struct, frozen=True, kw_only=True):
     bundle: str | None = None
-    """The active version."""
+    """This is the active version."""
     sha256: str | None = None
     proven: bool = False
-    """It has passed its probation."""
+    """The active bundle has passed its probation."""
     fallback: str | None = None
     trials: tuple[Trial, ...] = ()
     rejections: tuple[Rejection, ...] = ()
-    """The latest few, oldest first."""
+    """Only the latest few are given, oldest first."""
     check: Check | None = None
 
     def lines(self) -> list[str]:
-        """What a technician should know beyond the active version."""
+        """Return what a technician should know beyond the active version."""
         lines = []
         for trial in self.trials:
             waiting = f", waiting for a verdict of {', '.join(trial.waiting_for)}" if trial.waiting_for else ""
@@ -83,6 +83,6 @@ def status_of(slots: Slots, check: Check | None) -> UpdateStatus:
 
 
 def read_status(state: StateFolder) -> UpdateStatus:
-    """The status as stored, for when no daemon is running to give it."""
+    """Return the status as stored, for when no daemon is running to give it."""
     store = Store(state)
     return status_of(store.read_slots(), store.check.read())

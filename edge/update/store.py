@@ -15,7 +15,7 @@ from edge.scoring.facts import SourceFacts
 from edge.system.state import StateFolder
 from edge.system.versions import refuse_if_newer
 from edge.update.slots import Offer, Slots
-from firmware_bridge.files import atomic_write, sync_folder
+from firmware_bridge.files import sync_folder, write_file
 from firmware_bridge.frames import Layout
 from firmware_bridge.limits import READ_BYTES
 
@@ -48,12 +48,12 @@ class Check(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: str | None = None
     vehicle: str
     plan: int | None = None
-    """The serial number of the plan that it verified, or else of the one that `wrong_downloads` counts under."""
+    """This is the serial number of the verified plan, or else of the one that `wrong_downloads` counts under."""
     version: str | None = None
     sha256: str | None = None
-    """With `version`, the release that the plan gives this vehicle."""
+    """This and `version` name the release that the plan gives this vehicle."""
     wrong_downloads: int = 0
-    """Downloads in a row, under this plan, that were not the signed bytes."""
+    """This counts the downloads in a row, under this plan, that were not the signed bytes."""
 
 
 class _Envelope(msgspec.Struct):
@@ -83,11 +83,10 @@ class JsonFile(Generic[_Content]):
     def write(self, content: _Content) -> None:
         document = msgspec.json.encode(_Envelope(STORE_FORMAT_VERSION, msgspec.Raw(msgspec.json.encode(content))))
         for path in self._copies:
-            with atomic_write(path) as file:
-                file.write(document)
+            write_file(path, document)
 
     def changed(self) -> bool:
-        """Whether it was written or removed since this was last asked."""
+        """Say whether the file was written or removed since this was last asked."""
         before = self._seen
         try:
             found = self._copies[0].stat()

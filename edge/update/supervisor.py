@@ -40,7 +40,7 @@ class Supervisor:
     """
 
     def __init__(self, state: StateFolder, budget_mib: float, facts: Mapping[str, SourceFacts]) -> None:
-        """`facts` are the daemon's pipeline's, with an entry for each configured source."""
+        """`facts` must be those of the daemon's pipeline, with an entry for each configured source."""
         self._store = Store(state)
         self._facts = facts
         self._disk = DiskWorker(self._store)
@@ -58,7 +58,7 @@ class Supervisor:
         self._next_retest_s = 0.0
 
     def start(self) -> tuple[Bundle, list[Event]]:
-        """The bundle to score with. Raises RoadwatchError if no stored one fits the budget, or for a newer store."""
+        """Return the bundle to score with. Raises RoadwatchError if none fits the budget, or for a newer store."""
         self._slots = change.started(self._store.read_slots(), BOOT_ID.read_text().strip())
         if self._has_lost_sources:
             self._slots = change.recounted(self._slots)
@@ -103,7 +103,7 @@ class Supervisor:
         return self._take_events()
 
     def failed(self, pipeline: Pipeline, source: str, block: Block, failures: Mapping[str, Exception]) -> list[Event]:
-        """Monitors raised errors. The release is to blame only if the last good bundle can score the same frames."""
+        """Handle monitors' errors. The release is to blame only if the last good bundle can score the same frames."""
         active, fallback = self._slots.active, self._slots.fallback
         if active is None or time.monotonic() < self._next_retest_s:
             return []
@@ -132,14 +132,14 @@ class Supervisor:
         return status_of(self._slots, self._check)
 
     def _of_any_monitor(self, scored: Scored) -> dict[str, Tally]:
-        """None count while a source has never been heard, since a monitor on trial may yet read it."""
+        """Tally the verdicts of any monitor, but only once every source is heard, since one on trial may read it."""
         if self._facts.keys() - self._gateway.sources.keys():
             return {}
         counts = [sum(verdict.alarm is not None for verdict in verdicts) for verdicts in scored.verdicts.values()]
         return {ANY_MONITOR: Tally(max(counts, default=0))}
 
     def _refuse_too_small_a_budget(self) -> None:
-        """That is a mistake in the config, and must not cost the vehicle its bundles."""
+        """A budget that fits no stored bundle is a mistake in the config, and must not get the bundles rejected."""
         budget_mib = self._gateway.budget_mib
         held = [slot.offer for slot in (self._slots.active, self._slots.fallback) if slot]
         if held and all(offer.memory_mib > bundle_allowance_mib(budget_mib) for offer in held):

@@ -15,7 +15,7 @@ from tuf.ngclient import FetcherInterface, Updater
 from edge.update.fetch import AbsentError, NotNowError, Remote, holds
 from edge.update.repository import MAX_PLAN_BYTES, METADATA, PLAN_TARGET, Plan, decode_plan, plan_name, stamp_of
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.files import atomic_write, sync_folder
+from firmware_bridge.files import sync_folder, write_file
 
 MAX_METADATA_BYTES = 64 * 1024
 MAX_CLOCK_LAG_S = 86_400
@@ -37,7 +37,7 @@ class _Fetcher(FetcherInterface):
 
 
 def verified_plan(remote: Remote, folder: Path, given_root: Path | None) -> Plan:
-    """The fleet's current plan. `folder` keeps what was verified, so that a replay of older metadata is refused.
+    """Return the fleet's current plan. `folder` keeps what was verified, so that a replay of older metadata is refused.
 
     Raises RoadwatchError, or OSError.
     """
@@ -46,8 +46,7 @@ def verified_plan(remote: Remote, folder: Path, given_root: Path | None) -> Plan
         updater = Updater(str(folder), METADATA, fetcher=_Fetcher(remote), bootstrap=anchor)
         target = updater.get_targetinfo(PLAN_TARGET)
     if (newest_root := (folder / "root.json").read_bytes()) != anchor or not _is_root(folder / _ANCHOR):
-        with atomic_write(folder / _ANCHOR) as file:
-            file.write(newest_root)
+        write_file(folder / _ANCHOR, newest_root)
     signed_at = stamp_of(Metadata.from_file(str(folder / "timestamp.json")).signed).signed_at
     if time.time() < signed_at - MAX_CLOCK_LAG_S:
         raise NotNowError(
@@ -64,8 +63,7 @@ def trust_only(folder: Path, root: Path) -> None:
     shutil.rmtree(folder)
     folder.mkdir()
     sync_folder(folder.parent)
-    with atomic_write(folder / _ANCHOR) as file:
-        file.write(document)
+    write_file(folder / _ANCHOR, document)
 
 
 def _plan_document(remote: Remote, path: Path, target: TargetFile | None) -> bytes:
@@ -78,7 +76,7 @@ def _plan_document(remote: Remote, path: Path, target: TargetFile | None) -> byt
 
 
 def _anchor(stored: Path, given: Path | None) -> bytes:
-    """The root to start from. Once a vehicle has one, only a rotation that this root signed can replace it."""
+    """Return the root to start from. Once a vehicle has one, only a rotation that it signed can replace it."""
     enrolled = _is_root(stored)
     if enrolled and given and given.exists() and _fleet_of(given) != _fleet_of(stored):
         raise RoadwatchError(

@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from firmware_bridge.emulator.device import Device, usual_device
-from firmware_bridge.emulator.faults import Fault, FaultKind
+from firmware_bridge.emulator.faults import FaultKind, InjectedFault
 from firmware_bridge.emulator.instrument import Instrument, make_instrument
 from firmware_bridge.emulator.listener import Listener
 from firmware_bridge.emulator.pace import UNTIMED_RATE_HZ, Pace
@@ -28,17 +28,17 @@ log = logging.getLogger(__name__)
 _SLOWEST = 0.0001
 _FAULT_FORM = (
     f"Write KIND,KEY=VALUE,... with a kind from {', '.join(get_args(FaultKind))}, "
-    f"and keys from {', '.join(Fault.__struct_fields__[1:])}."
+    f"and keys from {', '.join(InjectedFault.__struct_fields__[1:])}."
 )
 
 
-def _faults(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[Fault]:
+def _faults(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> list[InjectedFault]:
     faults = []
     for text in texts:
         kind, *settings = text.split(",")
         fields = {key.strip(): value.strip() for key, _, value in (setting.partition("=") for setting in settings)}
         try:
-            faults.append(msgspec.convert({"kind": kind, **fields}, Fault, strict=False))
+            faults.append(msgspec.convert({"kind": kind, **fields}, InjectedFault, strict=False))
         except msgspec.ValidationError as error:
             raise click.BadParameter(f"{text!r}: {error}. {_FAULT_FORM}") from error
     return faults
@@ -117,7 +117,7 @@ def emulate(
     speed: float | None,
     baud: int | None,
     loop: bool,
-    faults: list[Fault],
+    faults: list[InjectedFault],
     seed: int,
     reading: dict[str, Any],
 ) -> None:
@@ -146,7 +146,7 @@ def emulate(
     )
     emulator = Emulator({emulated: played}, pace)
     for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) != signal.SIG_IGN:  # As under nohup.
+        if signal.getsignal(ending) != signal.SIG_IGN:  # nohup asks for SIGHUP to be ignored.
             signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), emulator:
         where = f"{emulated.host}:{emulated.port}" if isinstance(emulated, Listener) else link

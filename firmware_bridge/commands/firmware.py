@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.files import atomic_write
+from firmware_bridge.files import write_file
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,5 @@ def firmware(folder: Path, force: bool) -> None:
             raise RoadwatchError(f"{path} differs from the shipped file. Choose another folder, or add --force.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, content in contents.items():
-        with atomic_write(path) as file:
-            file.write(content)
+        write_file(path, content)
     log.info(f"Wrote {', '.join(names)} in {folder}.")

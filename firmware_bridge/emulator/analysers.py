@@ -1,22 +1,21 @@
 """Gas analysers that send rows with no names. Each fills its own columns from a log's, by name."""
 
-import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from firmware_bridge.channels import CH4, POSITION, channel_of, conversion, find_column, find_columns, name_key
+from firmware_bridge.channels import CH4, POSITION, channel_of, find_column, find_columns, name_key
 from firmware_bridge.emulator.instrument import Instrument, PolledInstrument
 from firmware_bridge.emulator.line_faults import Piece
-from firmware_bridge.emulator.writers import FrameWriter, Reading, Writer
+from firmware_bridge.emulator.writers import ColumnGetter, FrameWriter, Writer, column_getter
 from firmware_bridge.errors import FormatError
 from firmware_bridge.frames import Channel
 
 _HEALTHY_STATUS = {"inststatus": 963.0, "fitflag": 3.0, "diag": 0.0}
 
 
-def readings(headings: Sequence[str], channels: Sequence[Channel]) -> list[Reading]:
-    """How to get each column from a row of the log. One that the log lacks is 0, as instruments send it.
+def column_getters(headings: Sequence[str], channels: Sequence[Channel]) -> list[ColumnGetter]:
+    """Return a getter for each heading. A column that the log lacks is 0, as instruments send it.
 
     Raises RoadwatchError.
     """
@@ -25,19 +24,18 @@ def readings(headings: Sequence[str], channels: Sequence[Channel]) -> list[Readi
     columns = [channel_of(heading) for heading in headings]
     known = dict(zip(find_columns((CH4, *POSITION), columns), (CH4, *POSITION), strict=True))
 
-    def reading(position: int, column: Channel) -> Reading:
+    def getter(position: int, column: Channel) -> ColumnGetter:
         index = find_column(column, channels)
         if index is None and position in known:
             index = find_column(known[position], channels)
+        if position in known:
+            return column_getter(channels, index, column.unit, known[position].unit)
         if index is None:
-            usual = math.nan if position in known else _HEALTHY_STATUS.get(name_key(column.name), 0.0)
+            usual = _HEALTHY_STATUS.get(name_key(column.name), 0.0)
             return lambda _: usual
-        usual_unit = known[position].unit if position in known else ""
-        found = Channel(channels[index].name, channels[index].unit or usual_unit)
-        scale, offset = conversion(found, column.unit or usual_unit)
-        return lambda values: values[index] * scale + offset
+        return column_getter(channels, index, column.unit)
 
-    return [reading(position, column) for position, column in enumerate(columns)]
+    return [getter(position, column) for position, column in enumerate(columns)]
 
 
 def _stamp(moment: datetime, date_form: str) -> str:
@@ -47,7 +45,7 @@ def _stamp(moment: datetime, date_form: str) -> str:
 class _Streaming(Instrument):
     def writer(self, channels: Sequence[Channel]) -> Writer:
         _, *headings = self.settings.get("columns") or self.settings["usual_columns"][0]
-        return FrameWriter(readings(headings, channels), self._line)
+        return FrameWriter(column_getters(headings, channels), self._line)
 
     def _line(self, moment: datetime, values: list[float]) -> str:
         raise NotImplementedError
@@ -64,7 +62,7 @@ class Aeris(_Streaming):
 
 
 class Picarro(PolledInstrument):
-    """Its command interface. Each piece of the stream is the reply to one request, and is repeated until the next."""
+    """This plays a Picarro's command interface. Each frame is a reply, and is repeated until the next is measured."""
 
     error_reply = b"ERR:3001\t1970-01-01 00:00:00.000\n\r"
 
@@ -75,7 +73,7 @@ class Picarro(PolledInstrument):
 
     def writer(self, channels: Sequence[Channel]) -> Writer:
         _, *headings = self.settings["columns"]
-        return FrameWriter(readings(headings, channels), self._line, *readings(["INST_STATUS"], channels))
+        return FrameWriter(column_getters(headings, channels), self._line, *column_getters(["INST_STATUS"], channels))
 
     def _line(self, moment: datetime, values: list[float]) -> str:
         return f"{_stamp(moment, '%Y-%m-%d')};{';'.join(f'{value:.3f}' for value in values)}\n\r"
@@ -86,9 +84,9 @@ class Picarro(PolledInstrument):
     def reply_to(self, command: bytes) -> Piece:
         match command:
             case b"_MEAS_GETCONCEX":
-                reply = self.collect() or Piece(0.0, self._last_reply, False)
+                reply = self.collect() or Piece(self._last_reply)
                 self._last_reply = reply.data or self._last_reply
                 return reply
             case b"_INSTR_GETSTATUS":
-                return Piece(0.0, self._status + b"\n\r", False)
-        return Piece(0.0, b"ERR:1002\t1970-01-01 00:00:00.000\n\r", False)
+                return Piece(self._status + b"\n\r")
+        return Piece(b"ERR:1002\t1970-01-01 00:00:00.000\n\r")

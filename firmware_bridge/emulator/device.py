@@ -5,30 +5,21 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, cycle, takewhile
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 from numpy.random import Generator
 
-from firmware_bridge.emulator.faults import CLOCK_FAULTS, REPLY_FAULTS, Fault, SensorFaultKind
+from firmware_bridge.emulator.faults import CLOCK_FAULTS, REPLY_FAULTS, InjectedFault
 from firmware_bridge.emulator.instrument import Instrument
-from firmware_bridge.emulator.line_faults import (
-    Outage,
-    Piece,
-    with_bad_replies,
-    with_damage,
-    with_odd_text,
-    with_outages,
-)
-from firmware_bridge.emulator.pace import UNTIMED_RATE_HZ, Timeline
+from firmware_bridge.emulator.line_faults import Outage, Piece, with_frame_faults, with_odd_text, with_outages
+from firmware_bridge.emulator.pace import UNTIMED_RATE_HZ, with_stream_time
 from firmware_bridge.emulator.rewritten import (
-    Row,
-    Table,
     faulty_column,
-    rows_of,
-    with_clock_faults,
+    unwritten_frames,
+    with_device_clock,
     with_sensor_fault,
     written,
 )
@@ -51,48 +42,45 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Device:
-    """With no `format`, `start_s`, reboot, or fault of a sensor or the clock, it sends its logs' own bytes."""
+    """With no `format`, `start_s`, reboot, or fault of a sensor or the clock, a device sends its logs' own bytes."""
 
     logs: Sequence[Path]
     format: str | None = None
-    faults: Sequence[Fault] = ()
+    faults: Sequence[InjectedFault] = ()
     seed: int = 0
     loop: bool = False
     duration_s: float = np.inf
     start_s: float | None = None
-    """Stamp frames with the stream's time, counted from this moment, in place of their own."""
+    """If this is given, frames show the stream's time from this moment on, in place of their own."""
     untimed_rate_hz: float = UNTIMED_RATE_HZ
     options: ReadOptions = field(default_factory=ReadOptions)
     instrument: Instrument | None = None
-    """It sends the logs as this device would, in place of any format."""
+    """The logs are sent as this instrument would send them, in place of any format."""
 
     def stream(self) -> Iterator[Piece | Outage]:
-        """All that happens on its line. Logs that cannot be sent raise RoadwatchError or OSError here, at once."""
+        """Yield all that happens on the line. Logs that cannot be sent raise RoadwatchError or OSError at once."""
         layouts = self._layouts()
         sensor_rng, id_rng, line_rng = np.random.default_rng(self.seed).spawn(3)
-        timeline = Timeline(1 / self.untimed_rate_hz)
-        logs = [Log(path, self.options) for path, _ in layouts]
+        logs, period_s = [Log(path, self.options) for path, _ in layouts], 1 / self.untimed_rate_hz
         playlist = cycle(logs) if self.loop else logs
         instrument = self.instrument
         self._check_faults()
-        pieces: Iterator[Piece]
         if instrument and not instrument.writes_rows:
-            pieces = chain.from_iterable(instrument.frames_of(source, timeline) for source in playlist)
+            pieces = instrument.replay(playlist, period_s)
         elif instrument or any(self._rewrites(layout) or _is_document(path) for path, layout in layouts):
             for source in logs:
                 self._check_rewritable(source.layout())
-            rows = chain.from_iterable(rows_of(each, timeline, self.format, self._start_s(each)) for each in playlist)
-            reboots_s = [fault.at_s for fault in self.faults if fault.kind == "reboot"]
-            faulty = with_clock_faults(self._with_sensor_faults(rows, sensor_rng), self.faults)
-            pieces = written(faulty, reboots_s, lambda table: self._writer(table, int(id_rng.integers(2**32))))
+            of_logs = (unwritten_frames(source, self.format, self._start_s(source)) for source in playlist)
+            frames = with_stream_time(chain.from_iterable(of_logs), period_s)
+            for fault in self.faults:
+                frames = with_sensor_fault(frames, fault, sensor_rng) if fault.column else frames
+            pieces = written(with_device_clock(frames, self.faults), self.faults, partial(self._writer, id_rng))
         else:
-            pieces = chain.from_iterable(
-                own_bytes(source, timeline, more_follows=self.loop or source is not logs[-1]) for source in playlist
-            )
-        in_time: Iterator[Piece] = takewhile(lambda piece: piece.at_s < self.duration_s, pieces)
-        if instrument and instrument.error_reply:
-            in_time = with_bad_replies(in_time, self.faults, instrument.error_reply, line_rng)
-        return with_outages(with_damage(with_odd_text(in_time, self.faults), self.faults, line_rng), self.faults)
+            copies = (own_bytes(source, more_follows=self.loop or source is not logs[-1]) for source in playlist)
+            pieces = with_stream_time(chain.from_iterable(copies), period_s)
+        pieces = takewhile(lambda piece: piece.at_s < self.duration_s, pieces)
+        pieces = with_frame_faults(pieces, self.faults, instrument.error_reply if instrument else b"", line_rng)
+        return with_outages(with_odd_text(pieces, self.faults), self.faults)
 
     def _layouts(self) -> list[tuple[Path, Layout | None]]:
         found: list[tuple[Path, Layout | None]] = []
@@ -115,10 +103,11 @@ class Device:
         is_untimed = self.instrument and self.start_s is None and set(next(iter(source)).time_s) == {None}
         return _UNTIMED_START_S if is_untimed else self.start_s
 
-    def _writer(self, table: Table, stream_id: int) -> Writer:
+    def _writer(self, id_rng: Generator, layout: Layout, timed: bool) -> Writer:
         if self.instrument:
-            return self.instrument.writer(table.channels)
-        return make_writer(table.format, table.channels, timed=table.timed, stream_id=stream_id)
+            return self.instrument.writer(layout.channels)
+        stream_id = int(id_rng.integers(2**32))
+        return make_writer(self.format or layout.format, layout.channels, timed=timed, stream_id=stream_id)
 
     def _check_faults(self) -> None:
         instrument = self.instrument
@@ -129,25 +118,19 @@ class Device:
                 raise RoadwatchError(f"This device sends its log's own frames, and cannot be given `{fault.kind}`.")
 
     def _check_rewritable(self, layout: Layout) -> None:
-        self._writer(Table(self.format or layout.format, layout.channels, timed=True), stream_id=0)
+        self._writer(np.random.default_rng(0), layout, timed=True)
         for fault in self.faults:
             if fault.column:
                 faulty_column(fault, layout.channels)
 
-    def _with_sensor_faults(self, rows: Iterator[Row], rng: Generator) -> Iterator[Row]:
-        for fault in self.faults:
-            if fault.column:
-                rows = with_sensor_fault(rows, fault, cast("SensorFaultKind", fault.kind), rng)
-        return rows
-
 
 def usual_device(logs: Sequence[Path]) -> str | None:
-    """The profile that plays these logs when neither a device nor a format is named."""
+    """Return the profile that plays these logs when neither a device nor a format is named."""
     files = (file for path in logs for file in (files_in(path) if path.is_dir() else [path]) if file.is_file())
     return CAN_BUS if any(is_can_log(next(read_chunks(file), b"")) for file in files) else None
 
 
-def _changes_rows(fault: Fault) -> bool:
+def _changes_rows(fault: InjectedFault) -> bool:
     return bool(fault.column) or fault.kind in ("reboot", *CLOCK_FAULTS)
 
 
@@ -157,7 +140,7 @@ def _is_document(path: Path) -> bool:
 
 
 def _layout_of(path: Path, options: ReadOptions) -> Layout | None:
-    """A file of numbers with no header has none, nor a bus that needs a DBC file. Either can only be sent as it is."""
+    """Return None for what can only be sent as it is: numbers with no header, or a bus that needs a DBC file."""
     if path.exists() and not path.is_file():
         raise RoadwatchError(f"{path} is a pipe or a device. Save the log as a file first.")
     try:
@@ -170,7 +153,7 @@ def _layout_of(path: Path, options: ReadOptions) -> Layout | None:
 
 
 def _logs_of_one_device(folder: Path, options: ReadOptions) -> dict[Path, Layout]:
-    """A folder's logs, less its notes, and the tables that lack half of the columns which most of its bytes have."""
+    """Return a folder's logs. Notes are passed over, and so are tables that lack half of the usual columns."""
     layouts: dict[Path, Layout] = {}
     sizes: Counter[tuple[Channel, ...]] = Counter()
     for path in files_in(folder):

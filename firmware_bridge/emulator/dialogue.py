@@ -10,11 +10,11 @@ _POLL_S = 0.01
 
 
 class Dialogue:
-    """Stands between the player and a port. While it is plugged in, a thread of its own answers the reader."""
+    """A dialogue stands between the player and a port. While it is plugged in, its own thread answers the reader."""
 
     def __init__(self, port: EmulatedPort, instrument: Instrument) -> None:
         self.silences = 0
-        """How many outages are under way. It answers nothing meanwhile."""
+        """This counts the outages that are under way. The device answers nothing during one."""
         self._port, self._instrument = port, instrument
         self._lock = threading.Condition()
         self._unplugged = threading.Event()
@@ -42,9 +42,10 @@ class Dialogue:
                 self._wait(stop)
             return self._instrument.take(piece)
 
-    def write(self, data: bytes, stop: threading.Event) -> None:
+    def send(self, data: bytes, preamble: bytes, stop: threading.Event) -> bool:
         with self._lock:
             self._port.write(data, stop)
+        return False
 
     def drain(self, stop: threading.Event) -> None:
         with self._lock:

@@ -14,7 +14,7 @@ _PLUME_HALF_WIDTH_SD = 3.0  # A plume's window ends where it has fallen to about
 
 
 def distort(values: Floats, kind: SensorFaultKind, size: float, rng: np.random.Generator) -> Floats:
-    """One column over a fault's whole window, as a new array. Missing values stay missing.
+    """Return one column over a fault's whole window, as a new array. Missing values stay missing.
 
     `size` is in the column's own unit: the offset of a bias, what a drift reaches on the last row, the standard
     deviation of noise, or the peak of a plume on the middle row. A stuck sensor repeats its first reading.
@@ -61,17 +61,17 @@ REPLY_FAULTS = ("slow", "error")
 DEFAULT_SHARE = 0.1
 
 
-class Fault(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A fault of a sensor if it names a column, and otherwise of the line. Times count from the stream's start."""
+class InjectedFault(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A fault strikes a sensor if it names a column, and otherwise the line. Times count from the stream's start."""
 
     kind: FaultKind
     at_s: Seconds = 0.0
     for_s: Seconds | None = None
     column: str | None = None
     size: Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)] | None = None
-    """In the column's own unit. For a step of the clock or a slow reply, in seconds."""
+    """The size is in the column's own unit, or in seconds for a step of the clock or a slow reply."""
     share: Annotated[float, msgspec.Meta(gt=0, le=1)] | None = None
-    """The chance that each frame is damaged."""
+    """This is the chance that each frame is damaged."""
 
     def __post_init__(self) -> None:
         needed: set[str] = set()

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from firmware_bridge.emulator.line_faults import Piece
-from firmware_bridge.emulator.pace import Timeline
 from firmware_bridge.emulator.writers import Writer
 from firmware_bridge.formats.lines import LineSplitter
 from firmware_bridge.frames import Channel
@@ -14,23 +13,23 @@ from firmware_bridge.profiles import DeviceName, load_profile
 
 
 class Instrument:
-    """By default, a device that sends without being asked. A subclass has a `writer`, or else `frames_of`."""
+    """By default, an instrument sends without being asked. A subclass has a `writer`, or else `replay`."""
 
     scheme = ""
-    """How a reader's address for it begins. With `tcp` or `mqtt`, it is usually on a socket."""
+    """A reader's address for the device begins with this. With `tcp` or `mqtt`, the device is usually on a socket."""
     writes_rows = True
-    """Whether it has a `writer`, for a log's numbers. Only those can be given faults of a sensor or the clock."""
+    """A device that has a `writer` sends a log's numbers, and so can be given faults of a sensor or the clock."""
     answers = False
-    """Whether it listens. Only then are `connect`, `hear`, `is_ready` and `take` used."""
-    error_reply: bytes | None = None
-    """What the `error` fault puts in place of a frame."""
+    """A device that answers listens to its reader. Only then are `connect`, `hear`, `is_ready` and `take` used."""
+    error_reply = b""
+    """The `error` fault puts this in place of a frame."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         """`settings` is the table of the source that would read it."""
         self.settings = settings
 
-    def frames_of(self, log: Log, timeline: Timeline) -> Iterator[Piece]:
-        """A log's frames as it sends them."""
+    def replay(self, logs: Iterable[Log], untimed_period_s: float) -> Iterator[Piece]:
+        """Yield the logs' own frames as the device sends them, each with its `at_s`."""
         raise NotImplementedError
 
     def writer(self, channels: Sequence[Channel]) -> Writer:
@@ -38,25 +37,25 @@ class Instrument:
         raise NotImplementedError
 
     def connect(self) -> bytes:
-        """A new reader has come. Returns what it is sent at once."""
+        """Greet a new reader, and return the bytes that it is sent at once."""
         return b""
 
     def hear(self, data: bytes) -> Iterable[Piece]:
-        """The replies to whatever `data` completes."""
+        """Return the replies to whatever `data` completes."""
         return ()
 
     @property
     def is_ready(self) -> bool:
-        """The stream waits until it is, so that a reader loses nothing at any pace."""
+        """The stream waits until the device is ready, so that a reader loses nothing at any pace."""
         return True
 
     def take(self, piece: Piece) -> bytes:
-        """The stream has come to this piece. Returns what goes out unasked."""
+        """Accept the stream's next piece, and return the bytes that go out unasked."""
         return piece.data
 
 
 class PolledInstrument(Instrument):
-    """It sends only replies, to commands of a line each. The stream waits until its latest frame has been asked for."""
+    """A polled device only replies, to commands of a line each. The stream waits until each frame is asked for."""
 
     answers = True
 
@@ -66,15 +65,15 @@ class PolledInstrument(Instrument):
         self._uncollected: Piece | None = None
 
     def reply_to(self, command: bytes) -> Piece:
-        """The command is in upper case."""
+        """Answer one command, which is given in upper case."""
         raise NotImplementedError
 
     def measure(self, frame: Piece) -> None:
-        """The stream has come to this frame."""
+        """Take the stream's next frame as the latest measurement."""
         raise NotImplementedError
 
     def collect(self) -> Piece | None:
-        """The latest frame, once."""
+        """Return the latest frame, unless it has been collected already."""
         frame, self._uncollected = self._uncollected, None
         return frame
 
@@ -93,7 +92,7 @@ class PolledInstrument(Instrument):
 
 
 def make_instrument(device: DeviceName, columns: Sequence[str] = ()) -> Instrument:
-    """`columns` are those that it sends, in place of its usual ones."""
+    """The device sends `columns` in place of its usual ones."""
     profile = load_profile(device)
     kind: type[Instrument] = pkgutil.resolve_name(profile.emulator)
     columns = columns or profile.stock_columns

@@ -15,7 +15,7 @@ _POLL_S = 0.01
 
 
 class Listener:
-    """It serves one reader at a time. With port 0 the system chooses one, which then stays through an unplug."""
+    """A listener serves one reader at a time. With port 0 the system chooses one, which stays through an unplug."""
 
     def __init__(self, host: str, port: int) -> None:
         self.host, self.port = host, port
@@ -74,5 +74,5 @@ class Listener:
         """Wait until the reader's computer has the bytes. A socket cannot show whether the reader has taken them."""
         with suppress(OSError, ValueError):
             while (reader := self._reader) and any(fcntl.ioctl(reader, termios.TIOCOUTQ, bytes(4))):
-                reader.getpeername()  # It fails once the connection is reset, and the bytes will never go.
+                reader.getpeername()  # This fails once the connection is reset, and the bytes will never go.
                 pause(stop, _POLL_S)

@@ -1,46 +1,41 @@
 """The stream's own time, which faults go by, and when each part of the stream is due by the wall clock."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from firmware_bridge.emulator.line_faults import Outage, Piece
 
 UNTIMED_RATE_HZ = 10.0
-
-
-class Timeline:
-    """Seconds since the first frame. It follows the logs' time, but never steps back."""
-
-    def __init__(self, untimed_period_s: float) -> None:
-        self.at_s = 0.0
-        self._period_s = untimed_period_s
-        self._started = False
-        self._last_time_s: float | None = None
-
-    def advance(self, time_s: float | None) -> float:
-        """The moment of the next frame. One with no time, or an earlier one, comes a period after the last."""
-        step_s = self._period_s if self._started else 0.0
-        if time_s is not None and self._last_time_s is not None and time_s >= self._last_time_s:
-            step_s = round(time_s - self._last_time_s, 6)
-        self._started, self._last_time_s = True, time_s
-        self.at_s = round(self.at_s + step_s, 6)
-        return self.at_s
-
-
 LONGEST_GAP_S = 5.0
 """A gap in a log is cut to this, or to the step before it if that is longer."""
 LONGEST_WAIT_S = 10.0
-BITS_A_BYTE = 10  # With its start and stop bits.
+BITS_A_BYTE = 10  # A byte has a start bit and a stop bit too.
+
+_Piece = TypeVar("_Piece", bound=Piece)
+
+
+def with_stream_time(pieces: Iterable[_Piece], untimed_period_s: float) -> Iterator[_Piece]:
+    """Set each piece's `at_s` by the logs' time. A frame with no time, or an earlier one, comes a period later."""
+    at_s, period_s, last_s = 0.0, 0.0, None
+    for piece in pieces:
+        time_s = piece.time_s
+        if piece.is_frame or time_s is not None:
+            step_s = period_s if time_s is None or last_s is None or time_s < last_s else round(time_s - last_s, 6)
+            at_s, period_s, last_s = round(at_s + step_s, 6), untimed_period_s, time_s
+        piece.at_s = at_s
+        yield piece
 
 
 @dataclass(frozen=True)
 class Pace:
-    """By default, the stream's own time."""
+    """By default, frames go out by the stream's own time."""
 
     rate_hz: float | None = None
-    """Frames a second, in place of the stream's time. 0 is as fast as the reader takes them."""
+    """This many frames go out each second, whatever their times. With 0 they go as fast as the reader takes them."""
     speed: float = 1.0
     baud: int | None = None
-    """Never faster than a line of this speed."""
+    """Bytes never go out faster than on a line of this speed."""
 
     def sending_s(self, byte_count: int) -> float:
         return byte_count * BITS_A_BYTE / self.baud if self.baud else 0.0
@@ -56,7 +51,7 @@ class Pacer:
         self._after_frame = False
 
     def wait_before(self, item: Piece | Outage) -> float:
-        """The seconds from the item before to this one."""
+        """Return the seconds from the item before to this one."""
         step_s, self._at_s = item.at_s - self._at_s, item.at_s
         if self._outages:
             wait_s = step_s

@@ -28,7 +28,7 @@ def _port_of(port: EmulatedPort, device: Device) -> _Port:
 
 
 class Emulator:
-    """Its ports exist inside a `with` block. There, call `play`, or use `playing` to do so in the background.
+    """An emulator's ports exist inside a `with` block. There, call `play`, or use `playing` to do so in the background.
 
     with Emulator({Terminal(link): Device([log])}, Pace(speed=10)) as emulator:
         emulator.play()
@@ -38,7 +38,7 @@ class Emulator:
         """Raises RoadwatchError or OSError for logs that cannot be sent."""
         self.frames_sent = 0
         self.outage_moments: list[tuple[float, float]] = []
-        """When each outage so far began and ended: by the wall clock, and in the stream."""
+        """Each start and end of an outage so far is listed, by the wall clock and by the stream's time."""
         self._streams = {_port_of(port, device): device.stream() for port, device in devices.items()}
         self._pace = pace or Pace()
         self._stop = threading.Event()
@@ -117,9 +117,7 @@ class Emulator:
         for start in range(0, len(data), size or 1):
             pause(self._stop, self._free_s - time.monotonic())
             part = data[start : start + size]
-            if isinstance(self._port, Dialogue):
-                self._port.write(part, self._stop)
-            elif self._port and self._port.send(part, self._preambles[self._port], self._stop):
+            if self._port and self._port.send(part, self._preambles[self._port], self._stop):
                 self._due_s = self._free_s = time.monotonic()
             self._free_s = max(self._free_s, time.monotonic() - 1 / _SLICES_A_SECOND) + self._pace.sending_s(len(part))
 

@@ -45,16 +45,16 @@ class EmulatedPort(Protocol):
         """Raises RoadwatchError, or OSError."""
 
     def unplug(self) -> None:
-        """Does nothing to a line that is not plugged in."""
+        """Close the port. A port that is not plugged in is left as it is."""
 
     def send(self, data: bytes, preamble: bytes, stop: threading.Event) -> bool:
-        """Returns whether it had to wait for a reader. Each reader after the first is sent `preamble` before all."""
+        """Send, and return whether that meant waiting for a reader. Each reader after the first gets `preamble`."""
 
     def drain(self, stop: threading.Event) -> None:
         """Wait until all that was sent has been taken, or the reader has gone."""
 
     def receive(self, timeout_s: float) -> bytes | None:
-        """What the reader has sent within that time, or None if there is no reader."""
+        """Return what the reader has sent within that time, or None if there is no reader."""
 
     def write(self, data: bytes, stop: threading.Event) -> None:
         """Send to the present reader, if there is one."""
@@ -82,7 +82,7 @@ class Terminal:
         tty.setraw(slave)
         os.close(slave)  # From now on the master shows a hang-up for as long as nobody else has it open.
         os.set_blocking(self._master, False)
-        fcntl.ioctl(self._master, termios.TIOCPKT, struct.pack("i", 1))  # Tells us when the reader flushes its input.
+        fcntl.ioctl(self._master, termios.TIOCPKT, struct.pack("i", 1))  # Packet mode reports a reader's flush.
         self.link.symlink_to(self._device)
 
     def unplug(self) -> None:
@@ -125,7 +125,8 @@ class Terminal:
         empty_polls = 0
         while self._master >= 0 and empty_polls < 2 and not self._poll(0, 0) & select.POLLHUP:
             self._discard_input()
-            empty_polls = 0 if self._has_unread() else empty_polls + 1  # The kernel refills it a moment after a read.
+            # The kernel refills the buffer a moment after a read.
+            empty_polls = 0 if self._has_unread() else empty_polls + 1
             pause(stop, _DRAIN_POLL_S if empty_polls else _DRAIN_POLL_S * 4)
 
     def _await_reader(self, first_byte: bytes, stop: threading.Event) -> None:
@@ -133,7 +134,7 @@ class Terminal:
         self.has_reader = False
         while True:
             with suppress(OSError), self._readers_end() as slave:
-                termios.tcflush(slave, termios.TCIFLUSH)  # What an earlier reader left.
+                termios.tcflush(slave, termios.TCIFLUSH)  # An earlier reader may have left bytes unread.
             while self._poll(0, 0) & select.POLLHUP:
                 pause(stop, _POLL_MS / 1000)
             pause(stop, _SETTLE_S)
@@ -150,7 +151,7 @@ class Terminal:
         return sum(ready for _, ready in poller.poll(timeout_ms))
 
     def _was_flushed(self) -> bool:
-        """Whether the reader has flushed its input since the last call."""
+        """Say whether the reader has flushed its input since the last call."""
         self._discard_input()
         flushed, self._flushed = self._flushed, False
         return flushed
@@ -161,7 +162,7 @@ class Terminal:
             self._flushed |= any(packet[0] & termios.TIOCPKT_FLUSHREAD for packet in self._packets())
 
     def _packets(self) -> list[bytes]:
-        """Each is a byte of flags, and then what the reader wrote."""
+        """Read all that waits. Each packet is a byte of flags, and then what the reader wrote."""
         packets = []
         with suppress(OSError):  # There is no more, or no reader.
             while packet := os.read(self._master, 4096):
@@ -218,5 +219,5 @@ class Adapter:
 
     def drain(self, stop: threading.Event) -> None:
         if self._port:
-            with suppress(termios.error):  # It went away with the last byte.
+            with suppress(termios.error):  # The port may have gone with the last byte.
                 termios.tcdrain(self._port.descriptor)

@@ -8,7 +8,7 @@ from typing import Any
 
 from paho.mqtt.client import CONNACK, CONNECT, PINGREQ, PINGRESP, PUBLISH, SUBACK, SUBSCRIBE, topic_matches_sub
 
-from firmware_bridge.emulator.analysers import readings
+from firmware_bridge.emulator.analysers import column_getters
 from firmware_bridge.emulator.instrument import Instrument
 from firmware_bridge.emulator.line_faults import Piece
 from firmware_bridge.emulator.writers import FrameWriter, Writer, make_writer
@@ -45,18 +45,18 @@ class Gpsd(_Service):
         self._heard = (self._heard + data)[-MAX_LINE_BYTES:]
         if not self._is_wanted and b'"nmea":true' in self._heard.partition(b"?WATCH=")[2].replace(b" ", b""):
             self._is_wanted = True
-            yield Piece(0.0, b'{"class":"WATCH","enable":true,"json":false,"nmea":true}\r\n', is_frame=False)
+            yield Piece(b'{"class":"WATCH","enable":true,"json":false,"nmea":true}\r\n')
 
 
 class Li7810(_Service):
-    """As much of its MQTT 3.1.1 broker as one subscriber needs."""
+    """This plays as much of the analyser's MQTT 3.1.1 broker as one subscriber needs."""
 
     scheme = "mqtt"
     _TOPIC = "licor/niobrara/output/concentration"
     _HEADINGS = ("DIAG", "H2O", "CO2", "CH4 (ppb)")
 
     def writer(self, channels: Sequence[Channel]) -> Writer:
-        return FrameWriter(readings(self._HEADINGS, channels), self._message)
+        return FrameWriter(column_getters(self._HEADINGS, channels), self._message)
 
     def _message(self, moment: datetime, values: list[float]) -> str:
         cells = {"SECONDS": math.floor(moment.timestamp()), "NANOSECONDS": moment.microsecond * 1000}
@@ -70,12 +70,12 @@ class Li7810(_Service):
         while len(self._heard) >= 2 and len(self._heard) >= (end := 2 + self._heard[1]):
             kind, body, self._heard = self._heard[0] & 0xF0, self._heard[2:end], self._heard[end:]
             if kind == CONNECT:
-                yield Piece(0.0, _packet(CONNACK, b"\0\0"), is_frame=False)
+                yield Piece(_packet(CONNACK, b"\0\0"))
             elif kind == PINGREQ:
-                yield Piece(0.0, _packet(PINGRESP, b""), is_frame=False)
+                yield Piece(_packet(PINGRESP, b""))
             elif kind == SUBSCRIBE:
                 self._is_wanted |= topic_matches_sub(body[4:-1].decode(errors="replace"), self._TOPIC)
-                yield Piece(0.0, _packet(SUBACK, body[:2] + b"\0"), is_frame=False)
+                yield Piece(_packet(SUBACK, body[:2] + b"\0"))
 
     def take(self, piece: Piece) -> bytes:
         topic = self._TOPIC.encode()

@@ -21,7 +21,7 @@ SimulatedDevice = Literal["analyser", "brakes", "engine", "vehicle"]
 PERIOD_S = 0.5
 DRIVE_S = 240
 PLUME_S, APS_FAULT_S, DRIFT_S = (45, 57), (85, 115), (145, DRIVE_S)
-"""When each thing goes wrong in `drive.csv`, from its start."""
+"""Each thing goes wrong in `drive.csv` between these seconds from its start."""
 DRIFTING_SENSOR = "manifold_kpa"
 
 _DAY_S = 86_400
@@ -35,9 +35,9 @@ _METRES_A_DEGREE = 111_320
 _CORNERS_M = np.array([(0, 0), (420, 0), (420, 160), (660, 160), (660, 480), (180, 480), (180, 320), (0, 320), (0, 0)])
 _CORNER_AT_M = np.concatenate([[0], np.cumsum(np.abs(np.diff(_CORNERS_M, axis=0)).sum(axis=1))])
 _LEAKS = ((260, 0.45), (700, 3.2), (1_390, 0.9), (1_900, 0.3))
-"""How far along the loop each is, in metres, and its usual peak above the background, in ppm."""
+"""Each leak has a place along the loop, in metres, and a usual peak above the background, in ppm."""
 
-# Each counter's usual reading, and how strongly its logarithm follows a leak in the air system.
+# Each counter has a usual reading, and a strength with which its logarithm follows a leak in the air system.
 _COUNTERS = {
     "compressor_duty": (28, 0.9),
     "compressor_starts": (140, 1.1),
@@ -81,7 +81,7 @@ def write_logs(folder: Path, seed: int = 0) -> None:
 
 def write_healthy_log(path: Path, device: SimulatedDevice, duration_s: float, seed: int = 0) -> None:
     """Write a table of one device, or of the whole vehicle, on a drive where nothing goes wrong."""
-    rng = np.random.default_rng([seed, 1])  # Never the rows that `write_logs` trains on.
+    rng = np.random.default_rng([seed, 1])  # The extra seed keeps these rows apart from the training logs.
     _write_csv(path, _drive(device, rng, air_leak=np.zeros(max(round(duration_s / PERIOD_S), 1))))
 
 
@@ -108,13 +108,13 @@ def _times_s(start_s: float, rows: int) -> Floats:
 
 
 def _smooth(rng: Generator, rows: int, span_rows: int) -> Floats:
-    """Noise of unit variance that changes over about `span_rows`."""
+    """Return noise of unit variance that changes over about `span_rows`."""
     kernel = np.hanning(2 * span_rows + 1)
     return np.convolve(rng.normal(size=rows + 2 * span_rows), kernel / np.linalg.norm(kernel), mode="valid")
 
 
 def _analyser(rng: Generator, time_s: Floats, background_ppm: float, leaks: Iterable[tuple[float, float]]) -> Columns:
-    """The columns of a Picarro with a GPS receiver and a wind sensor, driven round a loop of streets."""
+    """Return the columns of a Picarro with a GPS receiver and a wind sensor, driven round a loop of streets."""
     rows = len(time_s)
 
     def wavering(mean: float, sd: float, span_rows: int) -> Floats:
@@ -167,7 +167,7 @@ def _analyser(rng: Generator, time_s: Floats, background_ppm: float, leaks: Iter
 
 
 def _counters(air_leak: Floats, usage: Floats, scatter: Callable[[], Floats]) -> Columns:
-    """A week's counts from the brake controller. All rise with use, and some with a leak."""
+    """Return a week's counts from the brake controller. All rise with use, and some with a leak."""
     return {
         name: np.round(usual * np.exp(usage + response * air_leak + scatter()))
         for name, (usual, response) in _COUNTERS.items()
@@ -175,7 +175,7 @@ def _counters(air_leak: Floats, usage: Floats, scatter: Callable[[], Floats]) ->
 
 
 def _engine(rng: Generator, rows: int, wander: float) -> Columns:
-    """Six sensors that follow the pedal and the gear. `wander` is how much weather and warmth shift their readings."""
+    """Simulate six sensors that follow the pedal and the gear. `wander` is how much weather and warmth shift them."""
     load = (1 + np.sin(1.2 * _smooth(rng, rows, 16))) / 2
     revs = 0.35 * load + 0.65 * (1 + np.sin(1.2 * _smooth(rng, rows, 24))) / 2
     rpm = 800 + 2_400 * revs
@@ -214,7 +214,7 @@ def _write_survey(path: Path, rng: Generator) -> None:
 
 
 def _write_workshop(path: Path, rng: Generator) -> None:
-    """A row for each visit of a truck, labelled `pos` where the air system was at fault."""
+    """Write a row for each visit of a truck, labelled `pos` where the air system was at fault."""
     rows = _WORKSHOP_ROWS
     faulty = rng.random(rows) < 0.06
     air_leak = np.where(faulty, rng.normal(1, 0.25, rows), np.abs(rng.normal(0, 0.2, rows)))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from firmware_bridge.files import atomic_write
+from firmware_bridge.files import atomic_write, write_file
 from firmware_bridge.formats.vehicle import channels as vehicle
 from firmware_bridge.formats.vehicle import j1939
 from firmware_bridge.frames import Channel
@@ -19,7 +19,7 @@ START_S = 1_741_597_200.0
 _KPA_A_PSI = 6.895
 _CUT_IN_KPA, _CUT_OUT_KPA = 720.0, 870.0
 _IDLE_RPM = 650.0
-_ADDRESSES = {61444: 0, 65265: 0, 65198: 48}  # By parameter group: the engine, and the air supply's unit.
+_ADDRESSES = {61444: 0, 65265: 0, 65198: 48}  # The engine sends two groups, and the air supply's unit one.
 _BRAKES_ADDRESS = 11
 _TRUCKS, _TRIPS_A_TRUCK, _DAY_S = 32, 4, 86_400
 
@@ -35,9 +35,9 @@ class Action(NamedTuple):
 @dataclass
 class Truck:
     leak_psi_per_min: float = 0.3
-    """When it is full. A leak slows as the tanks empty."""
+    """Full tanks leak at this rate. A leak slows as they empty."""
     charge_kpa_per_s: float = 5.0
-    """At 1,200 rpm."""
+    """The compressor charges at this rate at 1,200 rpm."""
     kpa: float = 820.0
     says_when_charging: bool = False
     time_s: float = START_S
@@ -45,7 +45,7 @@ class Truck:
     _was_braking: bool = False
 
     def frames(self, actions: Iterable[Action]) -> Iterator[bytes]:
-        """Lines of candump. Each message comes once a second, where a real bus repeats some a hundred times."""
+        """Yield lines of candump. Each message comes once a second, where a real bus repeats some a hundred times."""
         for rpm, speed_kmh, is_braking in actions:
             self._is_charging = rpm > 0 and self.kpa < (_CUT_OUT_KPA if self._is_charging else _CUT_IN_KPA)
             self.kpa += self._is_charging * self.charge_kpa_per_s * rpm / 1200
@@ -64,7 +64,7 @@ class Truck:
 
 
 def frame(time_s: float, group: int, address: int, values: Mapping[Channel, float]) -> bytes:
-    """A built-in message as a line of candump. Its other signals are not available."""
+    """Return a built-in message as a line of candump. Its other signals are not available."""
     payload = 2**64 - 1
     for signal in j1939.SIGNALS[group]:
         if signal.channel in values:
@@ -73,7 +73,7 @@ def frame(time_s: float, group: int, address: int, values: Mapping[Channel, floa
 
 
 def _trouble_code(time_s: float, address: int, spn: int, fmi: int) -> bytes:
-    """A unit's only active code, which has occurred once and lights the amber lamp."""
+    """Return a unit's only active code, which has occurred once and lights the amber lamp."""
     payload = bytes([0x04, 0xFF, spn & 0xFF, spn >> 8 & 0xFF, spn >> 16 << 5 | fmi, 1, 0xFF, 0xFF])
     return _line(time_s, j1939.ACTIVE_TROUBLE_CODES, address, payload)
 
@@ -87,7 +87,7 @@ def parked(seconds: int) -> list[Action]:
 
 
 def driving(seconds: int, rng: random.Random) -> list[Action]:
-    """From stop to stop, at a pace that differs from trip to trip."""
+    """Drive from stop to stop, at a pace that differs from trip to trip."""
     actions, longest_run_s = list[Action](), rng.randint(40, 200)
     while len(actions) < seconds:
         speed_kmh, rpm = rng.uniform(30, 85), rng.uniform(1100, 1500)
@@ -113,16 +113,13 @@ def write_fleet(folder: Path, seed: int = 0) -> None:
         leak_psi_per_min = rng.uniform(1.2, 3.0) if leaks else rng.uniform(0.1, 0.7)
         truck = Truck(leak_psi_per_min, rng.uniform(1.0, 2.0) if is_weak else rng.uniform(4.0, 6.0))
         trips = [_trip(truck, day, rng.randint(320, 480), rng) for day in range(_TRIPS_A_TRUCK)]
-        with atomic_write(folder / "trucks" / f"{name}.log.gz") as file:
-            file.write(gzip.compress(b"".join(trips), compresslevel=1, mtime=0))
+        write_file(folder / "trucks" / f"{name}.log.gz", gzip.compress(b"".join(trips), compresslevel=1, mtime=0))
         findings.append(f"{name},{'pos' if leaks or is_weak else 'neg'}")
-    with atomic_write(folder / "findings.csv") as file:
-        file.write("".join(f"{line}\n" for line in findings).encode())
-    with atomic_write(folder / "new-truck.log") as file:
-        file.write(_trip(Truck(leak_psi_per_min=1.7), _TRIPS_A_TRUCK, 400, rng))
+    write_file(folder / "findings.csv", "".join(f"{line}\n" for line in findings).encode())
+    write_file(folder / "new-truck.log", _trip(Truck(leak_psi_per_min=1.7), _TRIPS_A_TRUCK, 400, rng))
 
 
 def _trip(truck: Truck, day: int, driving_s: int, rng: random.Random) -> bytes:
-    """The driver waits with the key on before it, for the leak-down check, and after it."""
+    """The driver waits with the key on before a trip, for the leak-down check, and again after it."""
     truck.time_s = START_S + day * _DAY_S
     return b"".join(truck.frames([*parked(135), *driving(driving_s, rng), *parked(70)]))

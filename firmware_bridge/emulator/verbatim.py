@@ -3,11 +3,10 @@
 import functools
 import logging
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
 from firmware_bridge.emulator.line_faults import Piece
-from firmware_bridge.emulator.pace import Timeline
 from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.registry import make_decoder
 from firmware_bridge.frames import Layout
@@ -15,74 +14,54 @@ from firmware_bridge.limits import MAX_LINE_BYTES
 from firmware_bridge.logs import Log, cause_of
 from firmware_bridge.transports.file import read_chunks
 
-_LINE_END = re.compile(rb"\r?\n|\r|").match
-_PACKET_END = re.compile(rb"\0?").match
+_PACKETS = re.compile(rb"[^\0]*+\0|[^\0]+")
 
 log = logging.getLogger(__name__)
 _warn_once = functools.cache(log.warning)  # A loop comes to the same log again and again.
 
 
-class _Cursor:
-    """Follows the decoder through a file, and gives out every byte once."""
-
-    def __init__(self, source: Log, timeline: Timeline) -> None:
-        self.layout: Layout | None = None
-        self.last_frame = b""
-        self._chunks = read_chunks(source.path)
-        self._timeline = timeline
-        self._buffer, self._start = b"", 0
-
-    def through(self, raw: bytes, time_s: float | None, layout: Layout) -> Iterator[Piece]:
-        """What stands before a frame, and then the frame."""
-        at_s, is_binary = self._timeline.advance(time_s), layout.format == "binary"
-        wanted = raw if is_binary else raw.rpartition(b"\n")[2]  # Line ends inside a quoted cell may have been changed.
-        while not 0 <= (found := self._buffer.find(wanted, self._start)) < len(self._buffer) - len(wanted) - 1:
-            chunk = next(self._chunks, b"")
-            if not chunk:
-                break
-            if (passed := len(self._buffer) - len(wanted) - 2) > self._start:
-                yield Piece(at_s, self._take(passed), is_frame=False)
-            self._buffer, self._start = self._buffer[self._start :] + chunk, 0
-        if found < 0:
-            raise FormatError("The log changed while it was being sent.")
-        if found > self._start:
-            yield Piece(at_s, self._take(found), is_frame=False)
-        ending = (_PACKET_END if is_binary else _LINE_END)(self._buffer, found + len(wanted))
-        assert ending  # Both patterns match nothing, too.
-        self.layout, self.last_frame = layout, self._take(ending.end())
-        yield Piece(at_s, self.last_frame, True, layout.preamble)
-
-    def rest(self, *, as_frames: bool) -> Generator[Piece, None, bytes]:
-        """The remaining lines. Returns the last one instead, if nothing ends it."""
-        unfinished = b""
-        for chunk in chain([self._take(len(self._buffer))], self._chunks):
-            lines = (unfinished + chunk).splitlines(keepends=True)
-            is_open = lines and not lines[-1].endswith((b"\n", b"\r")) and len(lines[-1]) < MAX_LINE_BYTES
-            unfinished = lines.pop() if is_open else b""
-            for line in lines:
-                yield Piece(self._timeline.advance(None) if as_frames else self._timeline.at_s, line, as_frames)
-        return unfinished
-
-    def _take(self, end: int) -> bytes:
-        taken, self._start = self._buffer[self._start : end], end
-        return taken
-
-
-def own_bytes(source: Log, timeline: Timeline, *, more_follows: bool) -> Iterator[Piece]:
-    """Every byte of a log. What cannot be decoded, such as a table with no header, is paced a line a frame."""
-    cursor, decoded = _Cursor(source, timeline), True
+def own_bytes(source: Log, *, more_follows: bool) -> Iterator[Piece]:
+    """Yield every byte of a log. In one that cannot be decoded, such as a table with no header, a line is a frame."""
+    lines, rest, last_frame = _lines(source), b"", b""
+    layout, is_decoded = None, True
     try:
         for block in source:
             for raw, time_s in zip(block.raw, block.time_s, strict=True):
-                yield from cursor.through(raw, time_s, block.layout)
+                # Only a frame's last line is sure to be as the file has it, since line ends are changed in decoding.
+                wanted = raw if source.format == "binary" else raw.rpartition(b"\n")[2]
+                while (start := rest.find(wanted)) < 0:
+                    if rest:
+                        yield Piece(rest, time_s=time_s)
+                    if not (rest := next(lines, b"")):
+                        raise FormatError("The log changed while it was being sent.")
+                if start:
+                    yield Piece(rest[:start], time_s=time_s)
+                end = start + len(wanted) if rest[start + len(wanted) :].strip(b"\0\r\n") else len(rest)
+                layout, last_frame, rest = block.layout, rest[start:end], rest[end:]
+                yield Piece(last_frame, True, time_s, preamble=layout.preamble)
     except FormatError as error:
         _warn_once(f"Sending lines as they are, without their times. {cause_of(error)}")
-        decoded = False
-    unfinished = yield from cursor.rest(as_frames=not decoded)
-    if more_follows:
-        unfinished = _ended(unfinished, cursor.last_frame, cursor.layout)
-    if unfinished:
-        yield Piece(timeline.at_s, unfinished, is_frame=False)
+        is_decoded = False
+    unfinished = b""
+    for line in chain([rest], lines):
+        unfinished += line
+        if unfinished.endswith((b"\n", b"\r")) or len(unfinished) >= MAX_LINE_BYTES:
+            yield Piece(unfinished, is_frame=not is_decoded)
+            unfinished = b""
+    if ending := _ended(unfinished, last_frame, layout) if more_follows else unfinished:
+        yield Piece(ending)
+
+
+def _lines(source: Log) -> Iterator[bytes]:
+    """Yield the file's lines, or its binary packets, with their endings. One past the limit comes in parts."""
+    last = b""
+    for chunk in read_chunks(source.path):
+        *lines, last = _PACKETS.findall(last + chunk) if source.format == "binary" else (last + chunk).splitlines(True)
+        yield from lines
+        if len(last) > 2 * MAX_LINE_BYTES:
+            yield last
+            last = b""
+    yield from filter(None, [last])
 
 
 def _ended(unfinished: bytes, last_frame: bytes, layout: Layout | None) -> bytes:

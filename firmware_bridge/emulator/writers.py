@@ -23,13 +23,13 @@ _LGR_CELL_WIDTH = 14
 
 
 class Writer(Protocol):
-    """One device with one set of channels, from its start."""
+    """A writer plays one device with one set of channels, from the moment that it starts."""
 
     preamble: bytes
-    """What a reader that joins later must be sent first."""
+    """A reader that joins later must be sent these bytes first."""
 
     def announcement_due(self) -> bytes:
-        """What goes before the next frame."""
+        """Return the bytes that go before the next frame."""
 
     def frame(self, values: Sequence[float], time_s: float | None) -> bytes: ...
 
@@ -40,7 +40,7 @@ def make_writer(stream_format: str, channels: Sequence[Channel], *, timed: bool,
         case "binary":
             return WireEncoder([Field(channel.name, channel.unit) for channel in channels], stream_id)
         case "nmea":
-            return _NmeaWriter(channels)
+            return _nmea_writer(channels)
         case "csv":
             return _TableWriter(map(_heading, channels), _csv_line, {"time": repr} if timed else {})
         case "picarro":
@@ -59,16 +59,29 @@ def make_writer(stream_format: str, channels: Sequence[Channel], *, timed: bool,
 
 
 _Stamp = Callable[[float], str]
-Reading = Callable[[Sequence[float]], float]
+ColumnGetter = Callable[[Sequence[float]], float]
+
+
+def column_getter(
+    channels: Sequence[Channel], column: int | None, unit: str = "", usual_unit: str = ""
+) -> ColumnGetter:
+    """Pick a column from a row, in `unit`. A channel with no unit is in `usual_unit`. Raises RoadwatchError."""
+    if column is None:
+        return lambda _: math.nan
+    scale, offset = conversion(Channel(channels[column].name, channels[column].unit or usual_unit), unit or usual_unit)
+    return lambda values: values[column] * scale + offset
 
 
 class FrameWriter:
-    """For a device that sends no header. It may keep a status apart from its frames."""
+    """This writes for a device that sends no header. The device may keep a status apart from its frames."""
 
     preamble = b""
 
     def __init__(
-        self, columns: Sequence[Reading], line: Callable[[datetime, list[float]], str], status: Reading | None = None
+        self,
+        columns: Sequence[ColumnGetter],
+        line: Callable[[datetime, list[float]], str],
+        status: ColumnGetter | None = None,
     ) -> None:
         self._columns, self._line, self._status = columns, line, status
 
@@ -79,7 +92,7 @@ class FrameWriter:
         return b"%.0f" % self._status(values) if self._status else b""
 
     def frame(self, values: Sequence[float], time_s: float | None) -> bytes:
-        return self._line(_moment(time_s or 0.0), [reading(values) for reading in self._columns]).encode()
+        return self._line(_moment(time_s or 0.0), [getter(values) for getter in self._columns]).encode()
 
 
 class _TableWriter:
@@ -128,32 +141,22 @@ def _lgr_line(cells: list[str]) -> str:
     return ", ".join(cell.rjust(_LGR_CELL_WIDTH) for cell in cells) + "\n"
 
 
-class _NmeaWriter:
-    """A GPS receiver that sends an RMC sentence for each frame."""
+def _nmea_writer(channels: Sequence[Channel]) -> Writer:
+    """Play a GPS receiver that sends an RMC sentence for each frame."""
+    *position, speed = find_columns(POSITION, channels)[:4]
+    if None in position[:2]:
+        raise FormatError("The nmea format carries positions, and the log has none. Choose another format.")
+    knots = column_getter(channels, speed, "kn", usual_unit="m/s")
+    return FrameWriter([*(column_getter(channels, column) for column in position), knots], _rmc_sentence)
 
-    preamble = b""
 
-    def __init__(self, channels: Sequence[Channel]) -> None:
-        self._columns = find_columns(POSITION, channels)
-        if None in self._columns[:2]:
-            raise FormatError("The nmea format carries positions, and the log has none. Choose another format.")
-        speed = self._columns[3]
-        self._knots_per_unit = (
-            1.0 if speed is None else conversion(Channel("speed", channels[speed].unit or "m/s"), "kn")[0]
-        )
-
-    def announcement_due(self) -> bytes:
-        return b""
-
-    def frame(self, values: Sequence[float], time_s: float | None) -> bytes:
-        latitude, longitude, fix, speed = (math.nan if index is None else values[index] for index in self._columns)
-        moment = _moment(time_s or 0.0)
-        place = ["V", "", "", "", ""]
-        if fix != 0 and abs(latitude) <= 90 and abs(longitude) <= 180:
-            place = ["A", _degrees(latitude, 2), "NS"[latitude < 0], _degrees(longitude, 3), "EW"[longitude < 0]]
-        knots = "" if math.isnan(speed) else f"{speed * self._knots_per_unit:.3f}"
-        clock = f"{moment:%H%M%S.%f}"[:-3]
-        return f"{pynmea2.RMC('GP', 'RMC', (clock, *place, knots, '', f'{moment:%d%m%y}', '', ''))}\r\n".encode()
+def _rmc_sentence(moment: datetime, values: list[float]) -> str:
+    latitude, longitude, fix, knots = values
+    place = ["V", "", "", "", ""]
+    if fix != 0 and abs(latitude) <= 90 and abs(longitude) <= 180:
+        place = ["A", _degrees(latitude, 2), "NS"[latitude < 0], _degrees(longitude, 3), "EW"[longitude < 0]]
+    clock, speed = f"{moment:%H%M%S.%f}"[:-3], "" if math.isnan(knots) else f"{knots:.3f}"
+    return f"{pynmea2.RMC('GP', 'RMC', (clock, *place, speed, '', f'{moment:%d%m%y}', '', ''))}\r\n"
 
 
 def _degrees(angle: float, digits: int) -> str:

@@ -26,7 +26,7 @@ class BusPort(Transport):
 
     @abstractmethod
     def _receive(self, now_s: float) -> bytes:
-        """The lines for all that has arrived. Raises PortAbsentError."""
+        """Return the lines for all that has arrived. Raises PortAbsentError."""
 
     def read(self) -> bytes:
         now_s = time.monotonic()
@@ -35,7 +35,7 @@ class BusPort(Transport):
         except PortAbsentError:
             if self._pause_at_s is None:
                 raise
-            lines, self._pause_at_s = b"", now_s  # End the last row first. The next read raises.
+            lines, self._pause_at_s = b"", now_s  # The last row is ended first, and the next read raises.
         self.next_read_s = now_s if len(lines) > _BACKLOG_BYTES else now_s + READ_EVERY_S
         if lines:
             self._pause_at_s = now_s + _PAUSE_S

@@ -1,6 +1,5 @@
 """A CAN interface that python-can drives, such as SocketCAN or a maker's USB adapter."""
 
-import logging
 import socket
 import threading
 import time
@@ -33,12 +32,10 @@ _LISTEN_ONLY: dict[str, dict[str, Any]] = {
     "vector": {"listen_only": True},
 }
 _MOST_FRAMES_A_READ = 2048
-_MOST_FRAMES_WAITING = 16_384  # Over four seconds of a full bus.
+_MOST_FRAMES_WAITING = 16_384  # This is over four seconds of a full bus.
 _DRIVER_PATIENCE_S = 0.1
 _SOCKET_BUFFER_BYTES = 2**21  # The kernel grants what its own limit allows.
 _MAX_STAMP_ERROR_S = 5.0
-
-logging.getLogger("can").setLevel(logging.ERROR)  # It repeats our own message, at each try of an absent interface.
 
 
 class CanInterface(BusPort):
@@ -70,7 +67,7 @@ class CanInterface(BusPort):
     def _work(self) -> None:
         interface, channel = self._address.scheme, self._address.partition("://")[2]
         try:
-            if interface == "socketcan":  # Its mode can change only while it is down, which ends this connection.
+            if interface == "socketcan":  # The mode cannot change without ending this connection.
                 check_interface(channel, self._line)
             number = int(channel) if channel.isdigit() else channel
             with can.Bus(number, interface, ignore_config=True, **self._settings) as bus:

@@ -14,13 +14,13 @@ from firmware_bridge.limits import EXPANSION_FREE_BYTES, MAX_EXPANSION, READ_BYT
 
 
 def files_in(folder: Path) -> list[Path]:
-    """The files below a folder, less hidden ones, in order of name. Loggers name files so that this is time order."""
+    """List the files below a folder that are not hidden. They are sorted by name, which for loggers is time order."""
     found = (path for path in folder.rglob("*") if path.is_file())
     return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
 
 
 class _LimitedGzip(io.RawIOBase):
-    """It lies below the buffer, so that the limit holds however the file is read: whole, by lines or as text."""
+    """This lies below the buffer, so that the limit holds however the file is read: whole, by lines or as text."""
 
     def __init__(self, packed: BinaryIO) -> None:
         """Unpacking is far quicker than what callers do with the bytes, so a file that starts badly is refused here."""
@@ -48,7 +48,7 @@ class _LimitedGzip(io.RawIOBase):
 
 @contextmanager
 def open_unpacked(path: Path) -> Iterator[BinaryIO]:
-    """A file, unpacked if it is named `.gz`. Raises FormatError if that fails or passes the limit, and OSError."""
+    """Open a file, and unpack it if it is named `.gz`. Raises FormatError past the limit or for damage, and OSError."""
     try:
         with path.open("rb") as file:
             yield io.BufferedReader(_LimitedGzip(file)) if path.suffix.lower() == ".gz" else file

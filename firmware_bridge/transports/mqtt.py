@@ -1,8 +1,11 @@
 """`mqtt://HOST/TOPIC`: a topic on an instrument's own broker. Each message is one line, and nothing is published."""
 
+import re
 import select
 import socket
-from typing import Any
+import time
+from contextlib import suppress
+from typing import Any, cast
 from urllib.parse import unquote
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -16,14 +19,7 @@ from firmware_bridge.transports.transport import Address, LineSettings, PortErro
 USUAL_PORT = 1883
 _KEEPALIVE_S = 5
 _POLL_S = 0.25
-
-
-class _Client(Client):
-    def _sock_recv(self, bufsize: int) -> bytes:
-        """paho asks for the whole of a message here, and would hold one of 256 MiB."""
-        if bufsize > MAX_LINE_BYTES:
-            raise PortError(f"a message is over the limit of {MAX_LINE_BYTES:,} bytes")
-        return super()._sock_recv(bufsize)
+_PACKET_HEADER = re.compile(rb".([\x80-\xff]{0,3}+.)", re.DOTALL)  # The group is the length, at seven bits a byte.
 
 
 class MqttSubscription(Relay):
@@ -35,14 +31,19 @@ class MqttSubscription(Relay):
         super().__init__(address)
 
     def _relay(self, reader: socket.socket) -> None:
-        client = _Client(CallbackAPIVersion.VERSION2, userdata=reader, reconnect_on_failure=False)
+        client = Client(CallbackAPIVersion.VERSION2, userdata=reader, reconnect_on_failure=False)
         client.connect_timeout = CONNECT_TIMEOUT_S
         client.on_connect, client.on_subscribe, client.on_message = self._subscribe, self._subscribed, _pass_on
         client.connect(*self._endpoint, _KEEPALIVE_S)
+        broker = cast("socket.socket", client.socket())
+        broker.settimeout(_KEEPALIVE_S)  # paho then reads a packet to its end, so the next bytes are always a header.
         try:
-            while not client.loop(_POLL_S):
-                if select.select([reader], (), (), 0)[0] and not reader.recv(READ_BYTES):
+            while not (client.loop_write() or client.loop_misc()):
+                readable = select.select([broker, reader], (), (), _POLL_S)[0]
+                if reader in readable and not reader.recv(READ_BYTES):
                     return
+                if broker in readable and _may_read_packet(broker) and client.loop_read():
+                    break
         finally:
             client.disconnect()
         if not self.is_connected:
@@ -57,6 +58,20 @@ class MqttSubscription(Relay):
         if reasons[0].is_failure:
             raise PortError("the broker forbids that topic")
         self.is_connected = True
+
+
+def _may_read_packet(broker: socket.socket) -> bool:
+    """Look at the next packet's length first, because paho would hold one of 256 MiB. Raises PortError."""
+    start = b""
+    with suppress(OSError):  # paho finds the connection closed, and reports that.
+        start = broker.recv(5, socket.MSG_PEEK)
+    if header := _PACKET_HEADER.match(start):
+        if sum((byte & 0x7F) << 7 * place for place, byte in enumerate(header[1])) > MAX_LINE_BYTES:
+            raise PortError(f"a message is over the limit of {MAX_LINE_BYTES:,} bytes")
+    elif start:
+        time.sleep(_POLL_S)  # The rest of the header is still on its way.
+        return False
+    return True
 
 
 def _pass_on(_client: Client, reader: socket.socket, message: MQTTMessage) -> None:

@@ -17,10 +17,10 @@ _HINTS = (
 
 
 class Relay(Transport):
-    """Its thread passes bytes on through a socket pair, whose size bounds what waits to be read."""
+    """A relay's thread passes bytes on through a socket pair, whose size bounds what waits to be read."""
 
     def __init__(self, address: Address) -> None:
-        """Call this last: it starts the thread."""
+        """A subclass must call this last, because it starts the thread."""
         self.is_connected = False
         self._address, self._ending = address, "was closed by the device."
         self._near, self._far = socket.socketpair()
@@ -41,7 +41,7 @@ class Relay(Transport):
         raise PortAbsentError(f"Port {self._address} {self._ending}")
 
     def offer(self, data: bytes) -> None:
-        with suppress(OSError):  # It is full, or it is gone and the next read says so.
+        with suppress(OSError):  # The socket is full, or it is gone and the next read says so.
             self._near.send(data, socket.MSG_DONTWAIT)
 
     def close(self) -> None:

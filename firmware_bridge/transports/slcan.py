@@ -22,13 +22,13 @@ BITRATES = {
     1_000_000: b"S8",
 }
 USUAL_BITRATES = (250_000, 500_000)
-"""Tried in turn until frames come. An adapter that only listens disturbs no bus at the wrong one."""
+"""These are tried in turn until frames come. An adapter that only listens disturbs no bus at the wrong one."""
 OPEN_AGAIN_AFTER_S = 2.0
-"""Of silence. An adapter that lost its power has forgotten its settings."""
+"""After this much silence the adapter is set up again, because one that lost its power has forgotten its settings."""
 GLANCE_S = 0.3
 """Once one bitrate has worked, the others get only this long, so that little is missed when the key is turned."""
 
-# A frame's id, its length, and its bytes with any stamp. One that is damaged leaves the groups empty.
+# The groups are a frame's id, its length, and its bytes with any stamp. A damaged frame leaves them empty.
 _FRAME = re.compile(rb"(?<![^\r\n\a])(?:(?:T([0-9A-Fa-f]{8})|t([0-9A-Fa-f]{3}))([0-8])([0-9A-Fa-f]*)|[Tt][^\r]*)\r")
 _DIGITS = {b"%d" % size: 2 * size for size in range(9)} | {b"": 1}
 _STAMP_DIGITS = 4
@@ -40,17 +40,17 @@ _ACCEPTED = re.compile(rb"(?<![^\r\a])\r\Z")  # An empty line is Lawicel's yes, 
 
 class _Firmware(NamedTuple):
     sign: bytes
-    """A part of its answer to `V`."""
+    """The firmware's answer to `V` holds these bytes."""
     listen: bytes | None
-    """The commands that open it in silence, if any do."""
+    """These commands open the adapter in silence. Some firmware has none that do."""
     acknowledge: bytes = b"M0\rO"
 
 
 _LAWICEL = _Firmware(b"", b"L", b"O")
-"""Any adapter is first taken for this. One that does not know `L` stays closed."""
+"""Any adapter is first taken for Lawicel's. One that does not know `L` stays closed."""
 _OTHER_FIRMWARE = (
     _Firmware(b"normaldotcom/canable", None),  # The stock CANable takes `M1`, and opens in normal mode all the same.
-    _Firmware(b"+Board: ", b"M1\rO"),  # Elmue's CANable 2.5.
+    _Firmware(b"+Board: ", b"M1\rO"),  # This is Elmue's CANable 2.5.
     _Firmware(b"WeAct Studio", b"M1\rO"),
 )
 

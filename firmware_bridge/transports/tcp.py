@@ -8,7 +8,7 @@ from firmware_bridge.limits import READ_BYTES
 from firmware_bridge.transports.relay import CONNECT_TIMEOUT_S, Relay
 from firmware_bridge.transports.transport import Address, LineSettings
 
-# A device that loses power or its cable never closes its connection. These end it after 10 s without an answer.
+# A device that loses power or its cable never closes its connection. These options end it after 10 s without an answer.
 _OPTIONS = {
     socket.TCP_KEEPIDLE: 4,
     socket.TCP_KEEPINTVL: 2,

@@ -19,7 +19,7 @@ TRANSPORTS = {
     "mqtt": "firmware_bridge.transports.mqtt:MqttSubscription",
     "slcan": "firmware_bridge.transports.slcan:SlcanPort",
 }
-"""By the scheme of an address. Each is named and not imported, so that a gateway pays only for those that it uses."""
+"""The keys are schemes. A transport is named and not imported, so that a gateway pays only for those that it uses."""
 _OTHER_SCHEMES = "firmware_bridge.transports.can_interface:CanInterface"
 
 Baud = Annotated[int, msgspec.Meta(ge=50, le=MAX_BAUD)]
@@ -47,14 +47,14 @@ class NotSilentError(PortAbsentError):
 
 
 class LineSettings(NamedTuple):
-    """How a line is driven. A transport takes those that apply to it. Each is a config key of the same name."""
+    """These say how a line is driven. A transport takes those that apply. Each is a config key of the same name."""
 
     baud: int = DEFAULT_BAUD
     data_bits: DataBits = 8
     parity: Parity = "none"
     stop_bits: StopBits = 1
     bitrate: int | None = None
-    """Of a CAN bus."""
+    """The bitrate is that of a CAN bus."""
     acknowledge: bool = False
 
     @property
@@ -64,7 +64,7 @@ class LineSettings(NamedTuple):
 
 
 class Address(str):
-    """Where a device is: the path of a serial port, or `SCHEME://...`."""
+    """An address is the path of a serial port, or `SCHEME://...`."""
 
     @property
     def scheme(self) -> str:
@@ -76,8 +76,8 @@ class Address(str):
         return self.scheme == "slcan" or self.scheme not in TRANSPORTS
 
     def endpoint(self, usual_port: int | None = None) -> tuple[str, int]:
-        """The host and port of a network address. Raises PortError."""
-        if "@" in self.partition("://")[2].partition("/")[0]:  # Not repeated here, since it may hold a password.
+        """Return the host and port of a network address. Raises PortError."""
+        if "@" in self.partition("://")[2].partition("/")[0]:  # The address is not shown, as it may hold a password.
             raise PortError(f"A {self.scheme}:// address takes no user name or password. Give the host alone.")
         try:
             parts = urlsplit(self)
@@ -93,13 +93,13 @@ class Transport(ABC):
     """A connection to a device. No method blocks."""
 
     descriptor: int
-    """It becomes readable when there are bytes, or when the connection has ended."""
+    """The descriptor becomes readable when there are bytes, or when the connection has ended."""
     is_connected = True
-    """False while the device is still being reached. If that fails, `read` says why."""
+    """This is False while the device is still being reached. If that fails, `read` says why."""
     next_read_s = math.inf
-    """For one that is read by the monotonic clock, and not when its descriptor is readable. A read may give nothing."""
+    """A transport that sets this monotonic time is read then, whatever its descriptor shows. It may give nothing."""
     why_silent: str | None = None
-    """What to check while it gives no bytes, where it knows more than that a cable may be loose."""
+    """A transport that knows why no bytes come says here what the user should check."""
 
     @abstractmethod
     def __init__(self, address: Address, line: LineSettings) -> None:
@@ -107,11 +107,11 @@ class Transport(ABC):
 
     @abstractmethod
     def read(self) -> bytes:
-        """All that has arrived, up to `READ_BYTES`. Call it when the descriptor is readable. Raises PortAbsentError."""
+        """Return what has arrived, up to `READ_BYTES`, once the descriptor is readable. Raises PortAbsentError."""
 
     @abstractmethod
     def offer(self, data: bytes) -> None:
-        """Send what it takes at once. This is for messages that repeat: a deaf device must not hold us up."""
+        """Send only what the device takes at once. This is for messages that repeat, and never waits."""
 
     @abstractmethod
     def close(self) -> None: ...

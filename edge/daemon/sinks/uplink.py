@@ -23,20 +23,20 @@ from edge.journal.entries import Entry, with_fields
 from edge.journal.writer import Journal
 
 MAX_IN_FLIGHT = 16
-"""With presence and a heartbeat, within paho's own 20. The backlog may fill half, which keeps room for an alarm."""
+"""These, presence and a heartbeat fit paho's own limit of 20. The backlog gets half, to keep room for an alarm."""
 MAX_LIVE_EVENTS = 2048
 _REMEMBERED_IDS = 2 * MAX_LIVE_EVENTS
 RETRY_REFUSED_S = 10.0
 _HANG_UPS_TO_CHANGE_VERSION = 2
 _UNSUPPORTED_VERSION, _RETAIN_NOT_SUPPORTED = 0x84, 0x9A
-_FAREWELL_S = 2.0
-_FAREWELL_POLL_S = 0.01
+_CLOSING_S = 2.0
+_CLOSING_POLL_S = 0.01
 
 log = logging.getLogger(__name__)
 
 
 class Uplink(Sink):
-    """paho's thread only leaves notes, and wakes the daemon's loop."""
+    """The daemon's loop does the work. paho's thread only records what happened, and wakes that loop."""
 
     def __init__(
         self, settings: MqttSettings, vehicle: str, run: str, journal: Journal, wake: Callable[[], None]
@@ -52,9 +52,9 @@ class Uplink(Sink):
         self._refusal: str | None = None
         self._numbers = itertools.count(1)
         self._next_heartbeat_s = -math.inf
-        self._milestones: object = None
+        self._rollout_state: object = None
         self._delivered = 0
-        self._connected = self._greeting_due = self._backlog_may_remain = self._leaving = False
+        self._connected = self._presence_due = self._backlog_may_remain = self._leaving = False
         self._problem: str | None = None
         self._is_sending_clip = False
         self._version_5, self._retains = True, settings.retain
@@ -74,9 +74,9 @@ class Uplink(Sink):
             self._connect()
         if not self._connected:
             return
-        if self._greeting_due and "presence" not in self._in_flight.values():
-            self._greeting_due, self._next_heartbeat_s = False, -math.inf
-            self._publish_state("presence", self._presence(online=True))
+        if self._presence_due and "presence" not in self._in_flight.values():
+            self._presence_due, self._next_heartbeat_s = False, -math.inf
+            self._publish("presence", self._presence(online=True))
         if self._refused and time.monotonic() < self._retry_s:
             return
         while self._refused:
@@ -93,12 +93,11 @@ class Uplink(Sink):
         clip = self._journal.clips.ready
         if clip and clip.delivered is None and not (self._in_flight or self._journal.has_backlog):
             self._is_sending_clip = True  # A broker can hang up before `publish` returns.
-            topic = self._settings.topic(self._vehicle, "clips")
-            self._in_flight[self._client.publish(topic, clip.message, AT_LEAST_ONCE).mid] = clip
+            self._publish("clips", clip.message, clip)
 
     def tick(self, status: Status, now_s: float) -> None:
-        if (milestones := _milestones(status)) != self._milestones:
-            self._milestones, self._next_heartbeat_s = milestones, -math.inf
+        if (rollout_state := _rollout_state(status)) != self._rollout_state:
+            self._rollout_state, self._next_heartbeat_s = rollout_state, -math.inf
         self._backlog_may_remain |= self._journal.health.backlog > 0
         self.catch_up()
         if self._connected and now_s >= self._next_heartbeat_s and "heartbeat" not in self._in_flight.values():
@@ -111,23 +110,24 @@ class Uplink(Sink):
 
     def close(self, status: Status) -> None:
         """Give the last events a moment to leave. Those that do not are in the outbox for the next start."""
-        deadline_s = time.monotonic() + _FAREWELL_S
+        deadline_s = time.monotonic() + _CLOSING_S
         if self._connected:
-            self._greeting_due = False
-            self._publish_heartbeat(status)  # The office goes by the last one for as long as the vehicle is parked.
-            self._publish_state("presence", self._presence(online=False, reason="stopped"))
+            self._presence_due = False
+            # The office goes by the last heartbeat for as long as the vehicle is parked.
+            self._publish_heartbeat(status)
+            self._publish("presence", self._presence(online=False, reason="stopped"))
         while (
             self._connected
             and ((self._live and not self._refused) or self._in_flight or self._journal.clips.ready)
             and time.monotonic() < deadline_s
         ):
-            time.sleep(_FAREWELL_POLL_S)
+            time.sleep(_CLOSING_POLL_S)
             self.catch_up()
         if "presence" not in self._in_flight.values():  # Otherwise the broker is left to send the will.
             self._leaving = True
             self._client.disconnect()
         while self._connected and time.monotonic() < deadline_s:  # paho's thread may be stuck, so it is not joined.
-            time.sleep(_FAREWELL_POLL_S)
+            time.sleep(_CLOSING_POLL_S)
 
     def _connect(self) -> None:
         """A client speaks one version with one will, so a broker that wants otherwise needs another."""
@@ -173,7 +173,7 @@ class Uplink(Sink):
         self._refused.append(entry)
 
     def _publish_event(self, entry: Entry) -> None:
-        if entry.message_id in self._published:  # It went out live, and now the outbox has come to it; or the reverse.
+        if entry.message_id in self._published:  # An event can come both live and from the outbox.
             return
         self._published[entry.message_id] = None
         if len(self._published) > _REMEMBERED_IDS:
@@ -186,17 +186,16 @@ class Uplink(Sink):
             gateway_time=entry.gateway_time,
             **({} if entry.durable else {"durable": False}),
         )
-        topic = self._settings.topic(self._vehicle, "events")
-        # If the connection has just gone, paho still keeps the message and sends it on the next one.
-        self._in_flight[self._client.publish(topic, message, AT_LEAST_ONCE).mid] = entry
+        self._publish("events", message, entry)
 
     def _publish_heartbeat(self, status: Status) -> None:
         common = {"type": "heartbeat", "vehicle": self._vehicle, "message_id": self._state_id()}
-        self._publish_state("heartbeat", with_fields(msgspec.json.encode(status), **common))
+        self._publish("heartbeat", with_fields(msgspec.json.encode(status), **common))
 
-    def _publish_state(self, subject: Subject, message: bytes) -> None:
-        topic = self._settings.topic(self._vehicle, subject)
-        self._in_flight[self._client.publish(topic, message, AT_LEAST_ONCE, self._retains).mid] = subject
+    def _publish(self, subject: Subject, message: bytes, stored: Entry | ReadyClip | None = None) -> None:
+        """Only presence and heartbeats are retained. If the connection has just gone, paho sends on the next one."""
+        topic, retain = self._settings.topic(self._vehicle, subject), self._retains and not stored
+        self._in_flight[self._client.publish(topic, message, AT_LEAST_ONCE, retain).mid] = stored or subject
 
     def _presence(self, **fields: object) -> bytes:
         common = {"format_version": MESSAGE_FORMAT_VERSION, "vehicle": self._vehicle, "message_id": self._state_id()}
@@ -210,15 +209,15 @@ class Uplink(Sink):
     def _on_connect(self, _client: object, _data: object, _flags: object, reason: Any, _properties: object) -> None:
         self._was_answered, self._hang_ups = True, 0
         if reason == _UNSUPPORTED_VERSION and self._version_5:
-            self._start_over(version_5=False, retains=self._retains)
+            self._replace_client(version_5=False, retains=self._retains)
         elif reason == _RETAIN_NOT_SUPPORTED and self._retains:
-            self._start_over(version_5=True, retains=False)
+            self._replace_client(version_5=True, retains=False)
         elif reason.is_failure:
             self._report(f"it refuses this vehicle ({reason}). Check the credentials")
         if reason.is_failure:
             return
         log.info(f"Connected to the broker at {self._settings.address}.")
-        self._problem, self._greeting_due, self._backlog_may_remain, self._connected = None, True, True, True
+        self._problem, self._presence_due, self._backlog_may_remain, self._connected = None, True, True, True
         self._wake()
 
     def _on_connect_fail(self, _client: object, _data: object) -> None:
@@ -230,15 +229,15 @@ class Uplink(Sink):
         self._hang_ups += not self._was_answered
         self._connected = self._was_answered = False
         if self._hang_ups >= _HANG_UPS_TO_CHANGE_VERSION:  # Some old brokers just hang up on a version that is new.
-            self._start_over(version_5=not self._version_5, retains=self._retains)
+            self._replace_client(version_5=not self._version_5, retains=self._retains)
         elif not self._leaving and self._is_sending_clip:
             # Some brokers hang up on a message that they forbid, and paho would send it again ahead of every alarm.
-            self._start_over(version_5=self._version_5, retains=self._retains)
+            self._replace_client(version_5=self._version_5, retains=self._retains)
         elif not self._leaving:
             hint = ". If the broker forbids retained messages, set `retain = false`" * (self._retains > self._version_5)
             self._report(self._problem or f"the connection was lost{hint}")
 
-    def _start_over(self, *, version_5: bool, retains: bool) -> None:
+    def _replace_client(self, *, version_5: bool, retains: bool) -> None:
         old_client, self._version_5, self._retains = self._client, version_5, retains
         self._needs_new_client = True
         old_client.disconnect()
@@ -254,8 +253,8 @@ class Uplink(Sink):
         self._problem = problem
 
 
-def _milestones(status: Status) -> object:
-    """What a fleet's rollout goes by."""
+def _rollout_state(status: Status) -> object:
+    """Return the parts of a status that a rollout waits for. A change in them sends a heartbeat at once."""
     update = status.update
     if update is None:
         return status.bundle

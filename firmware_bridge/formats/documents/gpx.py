@@ -12,7 +12,7 @@ from firmware_bridge.formats.documents.xml_records import xml_records
 from firmware_bridge.frames import Block, Counts
 
 _HEADINGS = ("time (UTC)", "latitude (deg)", "longitude (deg)", "gps_fix", "speed (m/s)", "altitude (m)")
-_POINT_DEPTH = 3  # Inside gpx, trk and trkseg.
+_POINT_DEPTH = 3  # A point lies inside `gpx`, `trk` and `trkseg`.
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def _rows(file: BinaryIO) -> Iterator[tuple[object, ...]]:
             position = point.get("lat"), point.get("lon"), int(inside.get("fix") != "none")
             yield inside.get("time"), *position, inside.get("speed"), inside.get("ele")
             points += 1
-    except (ParseError, ValueError, LookupError) as error:  # The last two are for an encoding that expat lacks.
+    except (ParseError, ValueError, LookupError) as error:  # An encoding that expat lacks raises the last two.
         if not points:
             raise FormatError(f"its GPX is damaged ({error})") from error
         log.warning(f"{file.name} is cut off or damaged ({error}). Its {points:,} whole points before that are used.")

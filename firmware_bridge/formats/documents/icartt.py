@@ -18,7 +18,7 @@ from firmware_bridge.frames import Block, Channel, Counts
 from firmware_bridge.limits import MAX_BYTES_BEFORE_HEADER, MAX_LINE_BYTES
 
 _DAY_LINE, _COUNT_LINE, _SCALES_LINE, _FILLS_LINE, _FIRST_COLUMN_LINE = 6, 9, 10, 11, 12
-_DETECTION_FLAG = re.compile(r"-(7{4,}|8{4,})(\.\1*0*)?")  # Above or below what the instrument can measure.
+_DETECTION_FLAG = re.compile(r"-(7{4,}|8{4,})(\.\1*0*)?")  # These mark readings outside the instrument's range.
 
 
 def read_icartt(file: BinaryIO, options: ReadOptions, counts: Counts) -> Iterator[Block]:

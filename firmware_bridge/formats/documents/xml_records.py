@@ -12,7 +12,7 @@ _CHUNK_BYTES = 8192  # With more at once, elements live long enough for the garb
 
 
 def xml_records(file: IO[bytes], depth: int, plural: str) -> Iterator[Element]:
-    """Each element that has up to `depth` others around it, as it ends. Raises FormatError, and what expat raises."""
+    """Yield each element with up to `depth` others around it, as it ends. Raises FormatError, and expat's errors."""
     parser: XMLPullParser[Element] = XMLPullParser(("start", "end"))
     parents: list[Element] = []
     held_bytes, has_begun = 0, False

@@ -5,10 +5,12 @@ header. It also parses each frame anew, though most repeat one that came a momen
 """
 
 import functools
+import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime, tzinfo
-from io import StringIO
+from typing import TextIO, cast
 
 from firmware_bridge.can_lines import DAMAGED_LINE, candump_line, without_mf4
 from firmware_bridge.errors import FormatError
@@ -17,65 +19,73 @@ with without_mf4():
     import can
 
 _REMEMBERED_EVENTS = 4096
-_LONGEST_EVENT = 1024  # In characters. A CAN FD frame takes under half of it.
-_GERMAN_MARCH = re.compile("M\ufffdr|Mrz")  # The first is what is left of "Mär" in a Windows code page.
+_LONGEST_EVENT = 1024  # A CAN FD frame takes under half this many characters.
+_END_OF_HEADER = "internal events logged"
+_BASE = re.compile(r"\s*base\s+(hex|dec)(\s+timestamps\s+relative)?")
+_GERMAN_MARCH = re.compile("M\ufffdr|Mrz")  # A Windows code page's "Mär" arrives as the first of these.
 
 
-class _LineParser(can.ASCReader):
-    """python-can's reader, given one line at a time."""
+class _LineFeed(io.TextIOBase):
+    """A file with no end, so that one reader can be handed one line at a time."""
 
-    def __init__(self) -> None:
-        super().__init__(StringIO(), relative_timestamp=False)
+    def __init__(self, *lines: str) -> None:
+        self.lines = deque(lines)
 
-    def take_setting(self, line: str) -> None:
-        """A line with no stamp may give the date or the base. Raises FormatError."""
-        readable = _GERMAN_MARCH.sub("Mar", line)
+    def readline(self, size: int = -1) -> str:  # type: ignore[override]
+        """An error frame follows the last line, or the reader would never return from one that holds no frame."""
+        return self.lines.popleft() if self.lines else "0.0 1 ErrorFrame"
+
+
+class _EventParser:
+    def __init__(self, base: str) -> None:
+        self.frame_in = functools.lru_cache(_REMEMBERED_EVENTS)(self._frame_in)
+        self._base = base
+        self._restart()
+
+    def _restart(self) -> None:
+        self._feed = _LineFeed(_END_OF_HEADER)
+        self._messages = iter(can.ASCReader(cast("TextIO", self._feed), self._base))
+
+    def _frame_in(self, event: str) -> bytes | None:
+        """Return what candump writes after the stamp: nothing for another kind of event, and None for damage."""
+        self._feed.lines.append(f"0.0 {event}")
         try:
-            self.file = StringIO(readable)
-            super()._extract_header()
-            self._message_in(readable)  # A trigger block has a date of its own.
-        except (ValueError, OverflowError) as error:
-            raise FormatError(f"its line {line.strip()[:60]!r} holds no date that can be read") from error
-
-    def frame_in(self, event: str) -> bytes | None:
-        """As a line of candump has it after the stamp. It is empty for another event, and None if it is damaged."""
-        try:
-            message = self._message_in(f"0.0 {event}")
+            message = next(self._messages)
         except (ValueError, IndexError):
+            self._restart()
             return None
-        if message is None:
-            return b""
         frame = candump_line(message, 0).partition(b" ")[2]
         return None if frame and len(message.data) < min(message.dlc, 8) else frame
 
-    def _message_in(self, line: str) -> can.Message | None:
-        self.file = StringIO(line)
-        return next(iter(self), None)
 
-    def _extract_header(self) -> None:
-        """python-can calls this before each pass, and it would take the only line."""
+def _start_s(line: str, zone: tzinfo) -> float | None:
+    """Return the date in a line of the header, or in the start of a trigger block. Raises FormatError."""
+    readable = _GERMAN_MARCH.sub("Mar", line)
+    # The line is tried in the header and in the body.
+    feed = cast("TextIO", _LineFeed(readable, _END_OF_HEADER, readable))
+    try:
+        local_s = next(iter(can.ASCReader(feed, relative_timestamp=False))).timestamp
+    except (ValueError, OverflowError) as error:
+        raise FormatError(f"its line {line.strip()[:60]!r} holds no date that can be read") from error
+    # python-can took the date in this computer's zone.
+    return datetime.fromtimestamp(local_s).replace(tzinfo=zone).timestamp() if local_s else None
 
 
 def asc_lines(lines: Iterable[str], zone: tzinfo) -> Iterator[bytes]:
-    """Lines of candump. Raises FormatError."""
-    parser = _LineParser()
-    frame_in = functools.lru_cache(_REMEMBERED_EVENTS)(parser.frame_in)
+    """Yield the log's frames as lines of candump. Raises FormatError."""
+    parser, is_relative = _EventParser("hex"), False
     start_s = elapsed_s = 0.0
-    is_relative = False
     for line in lines:
         try:
             stamp, event = line.split(None, 1)
             elapsed_s = float(stamp) + elapsed_s if is_relative else float(stamp)
         except ValueError:
-            base, parser.start_time = parser.base, 0.0
-            parser.take_setting(line)
-            is_relative = parser.timestamps_format == "relative"
-            if parser.base != base:
-                frame_in.cache_clear()
-            if parser.start_time:  # python-can took the date in this computer's zone.
-                start_s, elapsed_s = datetime.fromtimestamp(parser.start_time).replace(tzinfo=zone).timestamp(), 0.0
+            if setting := _BASE.match(line.lower()):
+                parser, is_relative = _EventParser(setting[1]), bool(setting[2])
+            elif (date_s := _start_s(line, zone)) is not None:
+                start_s, elapsed_s = date_s, 0.0
             continue
-        if frame := frame_in(event[:_LONGEST_EVENT]):
+        if frame := parser.frame_in(event[:_LONGEST_EVENT]):
             yield b"(%.6f) %s" % (start_s + elapsed_s, frame)
         elif frame is None:
             yield DAMAGED_LINE

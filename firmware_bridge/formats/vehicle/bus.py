@@ -15,8 +15,8 @@ from firmware_bridge.formats.vehicle.channels import TROUBLE_CODES
 from firmware_bridge.frames import Channel, Counts, Report
 
 REMEMBERED_IDS = 2048
-"""A truck uses a few hundred. In a flood of others, each is looked up afresh."""
-_KEEPS_CHANNEL_S = 15.0  # How long a silent sender stays a channel's source. No built-in signal is this slow.
+"""A truck uses a few hundred ids. In a flood of others, each is looked up afresh."""
+_KEEPS_CHANNEL_S = 15.0  # A silent sender stays a channel's source for this long. No built-in signal is as slow.
 _STANDARD_ID_DIGITS = 3
 
 _Readings = Iterable[tuple[Channel, float]]
@@ -24,15 +24,15 @@ _Readings = Iterable[tuple[Channel, float]]
 
 @dataclass(slots=True)
 class _Sender:
-    """One id. Most repeat their bytes most of the time, so what those last meant is kept."""
+    """A sender is one id. Most repeat their bytes most of the time, so the last decoding is kept."""
 
     address: int
     readers: list[tuple[int, Callable[[bytes], _Readings]]]
-    """Each with its rank, of which the lowest is preferred."""
+    """Each reader has a rank, and the lowest rank is preferred."""
     has_codes: bool
     digits: bytes = b""
     readings: list[tuple[int, int, float]] = field(default_factory=list)
-    """A column, a rank and a value."""
+    """Each reading is a column, a rank and a value."""
     failed: dict[str, bool] = field(default_factory=dict)
     report: Report | None = None
 
@@ -53,7 +53,7 @@ class Bus:
         self.channels = tuple(by_name.values())
         """A signal of the user's takes the place of a built-in one of its name."""
         self.stepwise = frozenset(channel.name for channel in self.channels if not channel.unit)
-        """Switches, states and counts, which have no unit."""
+        """Channels with no unit are switches, states and counts, which must not be interpolated."""
         self._columns = {channel: column for column, channel in enumerate(self.channels)}
         self._described = frozenset(described)
         if unknown := [name for name in options.addresses if name_key(name) not in by_name]:
@@ -63,7 +63,7 @@ class Bus:
         }
         self._code_counts: dict[int, int] = {}
         self.sender_of = functools.lru_cache(REMEMBERED_IDS)(self._sender_of)
-        """For an id in hexadecimal. None if nothing of it is read."""
+        """This takes an id in hexadecimal, and gives None if none of that id's signals is read."""
         self.forget_senders()
 
     def forget_senders(self) -> None:
@@ -71,7 +71,7 @@ class Bus:
         self._kept_until_s = [-math.inf] * len(self.channels)
 
     def row(self, time_s: float, messages: Mapping[bytes, bytes]) -> tuple[list[float], list[Report]]:
-        """The channels' values and the units' reports. `messages` holds each id's bytes, both in hexadecimal."""
+        """Return the channels' values and the units' reports. `messages` holds each id's bytes, both in hexadecimal."""
         row, reports = [math.nan] * len(self.channels), []
         ranks, kept_until_s, until_s = self._ranks, self._kept_until_s, time_s + _KEEPS_CHANNEL_S
         for id_digits, digits in messages.items():
@@ -96,7 +96,7 @@ class Bus:
 
     def _sender_of(self, id_digits: bytes) -> _Sender | None:
         can_id, is_extended = int(id_digits, 16), len(id_digits) > _STANDARD_ID_DIGITS
-        if can_id > j1939.MAX_ID:  # An error frame.
+        if can_id > j1939.MAX_ID:  # candump marks an error frame with a higher bit.
             return None
         group, address = (j1939.group_of(can_id), can_id & 0xFF) if is_extended else (-1, 0)
         readers: list[tuple[int, Callable[[bytes], _Readings]]] = []

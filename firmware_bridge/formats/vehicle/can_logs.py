@@ -18,7 +18,7 @@ from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.vehicle.asc import asc_lines
 from firmware_bridge.formats.vehicle.candump import CandumpDecoder
 from firmware_bridge.formats.vehicle.signs import kind_of_can_log
-from firmware_bridge.formats.vehicle.unpacking import check_blf_expansion, check_mf4_expansion
+from firmware_bridge.formats.vehicle.unpacking import blf_blocks, check_expansion, mf4_blocks
 from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import MAX_LINE_BYTES
 
@@ -28,8 +28,7 @@ with without_mf4():
 _FRAMES_AT_ONCE = 2048
 _TABLE_COLUMNS = ("timestamp", "arbitrationid", "extended", "remote", "error", "data")
 
-logging.getLogger("can").setLevel(logging.ERROR)
-logging.getLogger("asammdf").disabled = True  # It prints a traceback for damage that we report.
+logging.getLogger("asammdf").disabled = True  # asammdf prints a traceback for damage that we report.
 
 
 def read_can_log(file: BinaryIO, options: ReadOptions, counts: Counts) -> Iterator[Block]:
@@ -70,7 +69,7 @@ def _message_lines(kind: str, file: Any, options: ReadOptions) -> Iterator[bytes
         if not frames or kind == "mf4" or file.read(1):  # An MF4 file is read whole, so its end shows nothing.
             cause = str(error) or type(error).__name__
             raise FormatError(f"it is damaged after {frames:,} CAN frames ({cause})") from error
-        yield DAMAGED_LINE  # The logger lost its power in the last one.
+        yield DAMAGED_LINE  # The logger lost its power in the last frame.
 
 
 def _messages(kind: str, file: Any) -> Iterable[can.Message]:
@@ -78,12 +77,12 @@ def _messages(kind: str, file: Any) -> Iterable[can.Message]:
         return can.TRCReader(file)
     if kind == "blf":
         reader = can.BLFReader(file)
-        check_blf_expansion(file)
+        check_expansion(blf_blocks(file))
         return reader
-    data = file.read()  # As python-can would.
-    check_mf4_expansion(data)
+    data = file.read()  # python-can would read the whole file too.
+    check_expansion(mf4_blocks(data))
     try:
-        importlib.reload(can.io.mf4)  # This time with asammdf.
+        importlib.reload(can.io.mf4)  # The first import hid asammdf from this module.
         return can.io.mf4.MF4Reader(io.BytesIO(data))
     except NotImplementedError as error:
         raise FormatError('an MF4 file needs the workstation install: pip install ".[train]"') from error

@@ -19,8 +19,8 @@ with without_mf4():
     from cantools.database.errors import DecodeError, Error
 
 MAX_DBC_BYTES = 16 * 2**20
-MAX_SIGNALS = MAX_COLUMNS - 64  # The built-in channels stand beside them.
-_DEGREE_SIGN = re.compile("\ufffd(?=[CF]?$)")  # What is left of one in a Windows code page.
+MAX_SIGNALS = MAX_COLUMNS - 64  # The rest of the columns are kept for the built-in channels.
+_DEGREE_SIGN = re.compile("\ufffd(?=[CF]?$)")  # A Windows code page's degree sign arrives like this.
 
 
 class Dbc:
@@ -48,7 +48,7 @@ class Dbc:
     def read(self, message: Message, payload: bytes) -> Iterator[tuple[Channel, float]]:
         try:
             raw_values = message.decode_simple(payload, decode_choices=False, scaling=False, allow_truncated=True)
-        except DecodeError:  # Its multiplexer has a value that the file does not describe.
+        except DecodeError:  # The multiplexer has a value that the file does not describe.
             return
         is_j1939 = _is_j1939(message)
         for channel, signal in self._signals[message]:
@@ -59,7 +59,7 @@ class Dbc:
 
 
 def _is_j1939(message: Message) -> bool:
-    """Many files do not say so, and then the id does."""
+    """Many DBC files do not name their protocol, so a broadcast id counts as J1939 too."""
     return message.is_extended_frame and (message.protocol == "j1939" or is_broadcast(message.frame_id))
 
 

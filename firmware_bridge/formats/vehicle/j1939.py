@@ -8,12 +8,12 @@ from firmware_bridge.frames import Channel
 
 MAX_ID = 0x1FFF_FFFF
 ACTIVE_TROUBLE_CODES = 65226
-"""The parameter group that is known as DM1."""
+"""This parameter group is known as DM1."""
 FAILED = math.inf
-"""The value of a signal whose sensor has failed. One that is merely not available is NaN."""
+"""A signal whose sensor has failed has this value. One that is merely not available is NaN."""
 
 _FIRST_BROADCAST_FORMAT = 0xF0
-_HIGHEST_READING, _ERROR = 0xFA, 0xFE  # In a value's top byte.
+_HIGHEST_READING, _ERROR = 0xFA, 0xFE  # These are compared with a value's top byte.
 _NO_CODE = (0, 0x7FFFF)
 
 
@@ -31,13 +31,13 @@ class Signal(NamedTuple):
         return no_reading(raw, self.bits) or round(raw * self.scale + self.offset, 6)
 
     def write(self, value: float, payload: int) -> int:
-        """The payload, as a number, with this value in it."""
+        """Return the payload, as a number, with this value in it."""
         return payload & ~((1 << self.bits) - 1 << self.first_bit) | (
             round((value - self.offset) / self.scale) << self.first_bit
         )
 
 
-# By parameter group. Where two give the same channel, the earlier is preferred.
+# The keys are parameter groups. Where two give the same channel, the earlier is preferred.
 SIGNALS: dict[int, tuple[Signal, ...]] = {
     61444: (Signal(vehicle.ENGINE_SPEED, 24, 16, 0.125), Signal(vehicle.ENGINE_TORQUE, 16, 8, 1, -125)),  # EEC1
     61443: (Signal(vehicle.ENGINE_LOAD, 16, 8), Signal(vehicle.ACCELERATOR_PEDAL, 8, 8, 0.4)),  # EEC2
@@ -88,17 +88,17 @@ def is_broadcast(can_id: int) -> bool:
 
 
 def group_of(can_id: int) -> int:
-    """The parameter group number (PGN), which leaves out the priority, the sender and any receiver."""
+    """Return the parameter group number (PGN), which leaves out the priority, the sender and any receiver."""
     return can_id >> 8 & (0x3FFFF if is_broadcast(can_id) else 0x3FF00)
 
 
 def id_of(group: int, address: int) -> int:
-    """The id of a group from this sender, at the usual priority."""
+    """Return the id of a group from this sender, at the usual priority."""
     return 0x1800_0000 | (group & 0x3FFFF) << 8 | address
 
 
 def no_reading(raw: int, bits: int) -> float | None:
-    """FAILED or NaN for the values at the top of a signal's range, which are marks and not measurements."""
+    """Return FAILED or NaN for the values at the top of a signal's range, which are marks and not measurements."""
     if bits >= 8:
         top = raw >> bits - 8
         return None if top <= _HIGHEST_READING else FAILED if top == _ERROR else math.nan
@@ -106,7 +106,7 @@ def no_reading(raw: int, bits: int) -> float | None:
 
 
 def trouble_codes(payload: bytes) -> tuple[str, ...] | None:
-    """Each as SPN/FMI: what is at fault, and in what way. None if the message is too short to say."""
+    """Return each code as SPN/FMI, for what is at fault and how. A message that is too short gives None."""
     # Two bytes of lamps come first, and a count of occurrences ends each code.
     fields = [payload[start : start + 3] for start in range(2, len(payload) - 3, 4)]
     codes = [(low | middle << 8 | high >> 5 << 16, high & 0x1F) for low, middle, high in fields]

@@ -8,9 +8,9 @@ from firmware_bridge.formats.vehicle import channels as vehicle
 from firmware_bridge.frames import Channel
 
 CURRENT_DATA, STORED_CODES = 0x41, 0x43
-"""The first byte of an answer to mode 01, and to mode 03."""
+"""These bytes begin the answers to mode 01 and to mode 03."""
 STATUS = 0x01
-"""The parameter that says how many codes are stored."""
+"""This parameter says how many codes are stored."""
 LISTS_OF_SUPPORTED = (0x00, 0x20, 0x40)
 
 
@@ -43,7 +43,7 @@ SLOW = {
     0x5C: Parameter(vehicle.OIL_TEMPERATURE, 1, 1, -40),
 }
 PARAMETERS = FAST | SLOW
-"""By their number (PID) in mode 01."""
+"""The keys are the parameters' numbers (PIDs) in mode 01."""
 
 _CAN_LINE = re.compile(rb"(?:(7E[89A-F])|18DAF1([0-9A-F]{2}))((?:[0-9A-F]{2}){2,8})")
 _OLDER_LINE = re.compile(rb"(?:4[18]6B|[89AB][0-9A-F]F1)([0-9A-F]{2})((?:[0-9A-F]{2})+)[0-9A-F]{2}")
@@ -52,7 +52,7 @@ _SINGLE, _FIRST, _CONSECUTIVE = range(3)
 
 
 def messages(reply: bytes) -> Iterator[tuple[int, bytes]]:
-    """Each whole message, with its sender's address. Echoes and remarks such as SEARCHING... are passed over."""
+    """Yield each whole message with its sender's address. Echoes and remarks such as SEARCHING... are passed over."""
     unfinished: dict[int, tuple[int, bytes]] = {}
     for line in reply.upper().translate(None, b" \0").splitlines():
         if found := _CAN_LINE.fullmatch(line):
@@ -68,7 +68,7 @@ def messages(reply: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def _with_frame(so_far: tuple[int, bytes] | None, frame: bytes) -> tuple[int, bytes]:
-    """A message's size and its bytes so far, after one more frame of ISO 15765. A frame out of turn ends it."""
+    """Add a frame of ISO 15765 to a message's size and its bytes so far. A frame out of turn ends the message."""
     kind, number = divmod(frame[0], 16)
     if kind == _SINGLE:
         return number, frame[1:]
@@ -80,7 +80,7 @@ def _with_frame(so_far: tuple[int, bytes] | None, frame: bytes) -> tuple[int, by
 
 
 def reading(message: bytes) -> tuple[Channel, float] | None:
-    """From an answer to mode 01."""
+    """Decode an answer to mode 01."""
     parameter = PARAMETERS.get(message[1]) if len(message) > 2 else None
     if parameter is None or len(message) < 2 + parameter.size_bytes:
         return None
@@ -89,12 +89,12 @@ def reading(message: bytes) -> tuple[Channel, float] | None:
 
 
 def supported(message: bytes) -> set[int]:
-    """The parameters that an answer to one of `LISTS_OF_SUPPORTED` names."""
+    """Return the parameters that an answer to one of `LISTS_OF_SUPPORTED` names."""
     bits = int.from_bytes(message[2:6].ljust(4, b"\0"))
     return {message[1] + place for place in range(1, 33) if bits >> 32 - place & 1}
 
 
 def trouble_codes(message: bytes) -> list[str]:
-    """From an answer to mode 03. On CAN a count stands before the codes, and on older buses zeros follow them."""
+    """Decode an answer to mode 03. On CAN a count stands before the codes, and on older buses zeros follow them."""
     pairs = [int.from_bytes(message[at : at + 2]) for at in range(2 - len(message) % 2, len(message), 2)]
     return [f"{'PCBU'[pair >> 14]}{pair & 0x3FFF:04X}" for pair in pairs if pair]

@@ -36,14 +36,14 @@ def is_can_log(head: bytes) -> bool:
 
 
 def kind_of_can_log(head: bytes) -> str | None:
-    """For the kinds other than candump."""
+    """Name the kind of a CAN log, unless it is candump's."""
     head = head[:_HEAD_BYTES]
     kinds = (kind for kind, sign in _SIGNS.items() if re.search(sign, head))
     return next(kinds, "table" if any(map(_heads_raw_frames, head.splitlines()[:100])) else None)
 
 
 def _heads_raw_frames(line: bytes) -> bool:
-    """A heading for a frame's id, and for its length or its bytes. A plain `id` could be of anything."""
+    """Look for headings of a frame's id and of its length or bytes, since a plain `id` could be of anything."""
     cells = re.split(rb"[,;\t|]", line.lower().replace(b"can_dataframe.", b""))
     headings = {re.sub(rb"[\W_]", b"", cell) for cell in (cells if len(cells) > 1 else line.lower().split())}
     ids, has_bytes = headings & _ID_HEADINGS, bool(headings & _BYTES_HEADINGS)

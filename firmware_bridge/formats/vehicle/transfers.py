@@ -7,13 +7,13 @@ from firmware_bridge.formats.vehicle.j1939 import group_of, id_of
 from firmware_bridge.frames import Counts
 
 ANNOUNCEMENT, PACKET = 60416, 60160
-"""The parameter groups TP.CM and TP.DT."""
+"""These are the parameter groups TP.CM and TP.DT."""
 MAX_OPEN_TRANSFERS = 64
-"""Each holds at most 255 packets of 7 bytes."""
+"""Each transfer holds at most 255 packets of 7 bytes."""
 
-_STARTS = (16, 32)  # A request to send to one receiver, and an announcement to all.
+_STARTS = (16, 32)  # A transfer starts with a request to one receiver, or with an announcement to all.
 _PACKET_BYTES = 7
-_MAX_PAUSE_S = 1.25  # The standard's longest timeout.
+_MAX_PAUSE_S = 1.25  # This is the standard's longest timeout.
 
 
 @dataclass(slots=True)
@@ -25,7 +25,7 @@ class _Transfer:
 
 
 class Transfers:
-    """One that breaks off is counted as lost, and gives nothing."""
+    """A transfer that breaks off is counted as lost, and gives nothing."""
 
     def __init__(self, is_wanted: Callable[[int], object], counts: Counts) -> None:
         """`is_wanted` is asked with the id that the whole message would have."""
@@ -33,7 +33,7 @@ class Transfers:
         self._open: dict[int, _Transfer] = {}
 
     def take(self, can_id: int, payload: bytes, time_s: float) -> tuple[int, bytes] | None:
-        """The id and the bytes of the message that this frame completes, if it does."""
+        """Return the id and the bytes of the message that this frame completes, if it does."""
         ends = can_id & 0xFFFF  # A sender has one transfer at a time to each receiver.
         if len(payload) == 1 + _PACKET_BYTES and group_of(can_id) == ANNOUNCEMENT:
             if payload[0] in _STARTS:

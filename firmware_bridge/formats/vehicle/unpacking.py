@@ -16,24 +16,12 @@ with without_mf4():
 
 _MAX_BLOCK_BYTES = 32 * 2**20  # Loggers write 128 KiB to 4 MiB.
 _MF4_PACKED_BLOCK = re.compile(rb"##DZ(?=.{44})", re.DOTALL)
-_MF4_PACKED_HEADER = struct.Struct("<26xB5x2Q")  # The method, the size unpacked, and the size packed.
+_MF4_PACKED_HEADER = struct.Struct("<26xB5x2Q")  # The fields are the method and the two sizes, unpacked first.
 _MF4_DEFLATE = (0, 1)
 
 
-def check_blf_expansion(file: BinaryIO) -> None:
-    """From its first block, where the file is left again. Raises FormatError."""
-    start = file.tell()
-    _check(_blf_blocks(file))
-    file.seek(start)
-
-
-def check_mf4_expansion(data: bytes) -> None:
-    """Raises FormatError."""
-    _check(_mf4_blocks(data))
-
-
-def _check(blocks: Iterable[tuple[int, int]]) -> None:
-    """Each block is its size unpacked, and where it ends in the file."""
+def check_expansion(blocks: Iterable[tuple[int, int]]) -> None:
+    """Each block is given as its unpacked size, and where it ends in the file. Raises FormatError."""
     total_bytes = 0
     for block_bytes, end in blocks:
         total_bytes += block_bytes
@@ -43,20 +31,22 @@ def _check(blocks: Iterable[tuple[int, int]]) -> None:
             )
 
 
-def _blf_blocks(file: BinaryIO) -> Iterator[tuple[int, int]]:
-    header, container = blf.OBJ_HEADER_BASE_STRUCT, blf.LOG_CONTAINER_STRUCT
+def blf_blocks(file: BinaryIO) -> Iterator[tuple[int, int]]:
+    """The file must stand at its first block, and is put back there at the end."""
+    header, container, start = blf.OBJ_HEADER_BASE_STRUCT, blf.LOG_CONTAINER_STRUCT, file.tell()
     with suppress(struct.error):
         while True:
             signature, _, _, size, kind = header.unpack(file.read(header.size))
             if signature != b"LOBJ" or size < header.size:
-                return
+                break
             block = file.read(size - header.size + size % 4)
             if kind == blf.LOG_CONTAINER and container.unpack_from(block)[0] == blf.ZLIB_DEFLATE:
                 yield _inflated_bytes(block[container.size :]), file.tell()
+    file.seek(start)
 
 
-def _mf4_blocks(data: bytes) -> Iterator[tuple[int, int]]:
-    """Found by their mark, since asammdf unpacks some while it follows the links to them."""
+def mf4_blocks(data: bytes) -> Iterator[tuple[int, int]]:
+    """Find blocks by their mark, since asammdf unpacks some while it follows the links to them."""
     for mark in _MF4_PACKED_BLOCK.finditer(data):
         method, stated_bytes, packed_bytes = _MF4_PACKED_HEADER.unpack_from(data, mark.start())
         start = mark.start() + _MF4_PACKED_HEADER.size

@@ -10,7 +10,7 @@ from firmware_bridge.frames import ArrayCells, Floats
 
 
 class _Gather:
-    """Reads some columns, all of one type, with one indexing operation."""
+    """This reads some columns, all of one type, with one indexing operation."""
 
     def __init__(self, schema: Schema, value_type: ValueType, columns: Sequence[int]) -> None:
         self._dtype = np.dtype(f"<{value_type.code}")
@@ -35,7 +35,7 @@ class _Gather:
 
 
 class ColumnReader:
-    """Reads any columns from packets of one schema, and remembers how."""
+    """This reads any columns from packets of one schema, and remembers how."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema

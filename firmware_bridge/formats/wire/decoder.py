@@ -15,24 +15,24 @@ from firmware_bridge.formats.wire.packets import (
     STARTING,
     VERSION,
     Kind,
-    unseal,
+    unseal_all,
 )
 from firmware_bridge.formats.wire.schema import Schema, split_descriptions
 from firmware_bridge.frames import Block, Channel, Layout
 from firmware_bridge.limits import MAX_COLUMNS
 
 MAX_HELD_BYTES = 524_288
-"""Room for intact frames that wait for their announcement. Past it, the oldest go."""
+"""Intact frames that wait for their announcement may take this much room. Past it, the oldest are dropped."""
 REPEAT_WINDOW = 64
-"""How many frames back a copy is still known for a repeat."""
+"""A copy of any of this many latest frames counts as a repeat."""
 MAX_GAP = 2**24
 """A counter that jumps further ahead than this has started again."""
 
 _DATA_PREFIX = bytes([VERSION, Kind.DATA])
-_HELD_OVERHEAD_BYTES = 48  # What Python spends on each, so that tiny packets are bounded as well.
+_HELD_OVERHEAD_BYTES = 48  # Python spends this on each packet, so counting it bounds tiny packets too.
 
 
-class _Run:
+class _PendingBlock:
     """Frames that go into one block."""
 
     __slots__ = ("packets", "raw", "restarted", "seq", "time_s")
@@ -46,14 +46,14 @@ class _Run:
 
 
 class WireDecoder(Decoder):
-    """It can join a stream at any byte. It gives a frame only under the layout that the frame names."""
+    """The decoder can join a stream at any byte. It gives a frame only under the layout that the frame names."""
 
     delimiter = DELIMITER
 
     def __init__(self, options: ReadOptions | None = None) -> None:
         super().__init__(options)
         self._partial = b""
-        self._run = _Run()
+        self._pending = _PendingBlock()
         self._blocks: list[Block] = []
         self._problem: str | None = None
 
@@ -71,9 +71,9 @@ class WireDecoder(Decoder):
 
     def feed(self, data: bytes) -> list[Block]:
         chunks = (self._partial + data).split(DELIMITER)
-        self._partial = chunks.pop()[: MAX_ENCODED_BYTES + 1]  # Enough of an endless packet to refuse it.
+        self._partial = chunks.pop()[: MAX_ENCODED_BYTES + 1]  # This is enough of an endless packet to refuse it.
         self._take(chunks)
-        self._end_run()
+        self._end_block()
         blocks, self._blocks = self._blocks, []
         return blocks
 
@@ -97,10 +97,9 @@ class WireDecoder(Decoder):
         )
 
     def _take(self, chunks: list[bytes]) -> None:
-        """The loop that every frame goes through. All that is unusual is left to other methods."""
+        """Every frame goes through this loop, so all that is unusual is left to other methods."""
         unpack_header = DATA_HEADER.unpack_from
-        for raw in chunks:
-            packet = unseal(raw)
+        for raw, packet in zip(chunks, unseal_all(chunks), strict=True):
             if packet is None:
                 self.counts.corrupt += bool(raw)
                 continue
@@ -111,17 +110,17 @@ class WireDecoder(Decoder):
             if layout_id != self._layout_id:
                 self._hold(raw)
                 continue
-            if (seq != self._next_seq or stream_id != self._stream_id) and not self._follow(raw, stream_id, seq):
+            if (seq != self._next_seq or stream_id != self._stream_id) and not self._accept_jump(raw, stream_id, seq):
                 continue
             self._next_seq = (seq + 1) & SEQ_MASK
             self._recent.append(raw)
-            run = self._run
-            run.packets.append(packet)
-            run.raw.append(raw)
-            run.seq.append(seq)
-            run.time_s.append(None if time_us == NO_TIME else time_us / 1e6)
+            pending = self._pending
+            pending.packets.append(packet)
+            pending.raw.append(raw)
+            pending.seq.append(seq)
+            pending.time_s.append(None if time_us == NO_TIME else time_us / 1e6)
 
-    def _follow(self, raw: bytes, stream_id: int, seq: int) -> bool:
+    def _accept_jump(self, raw: bytes, stream_id: int, seq: int) -> bool:
         """Account for a frame that is not the next one of its stream. Returns False for a repeat."""
         if raw in self._recent:
             self.counts.repeated += 1
@@ -131,15 +130,15 @@ class WireDecoder(Decoder):
             if stream_id == self._stream_id and gap <= MAX_GAP:
                 self.counts.lost += gap
             else:
-                self._end_run()
-                self._run.restarted = True
+                self._end_block()
+                self._pending.restarted = True
                 self._recent.clear()
                 self.counts.restarts += 1
         self._stream_id = stream_id
         return True
 
     def _take_other(self, raw: bytes, packet: bytes) -> None:
-        """An intact packet that is not data of the size in use. Kinds that mean nothing here are passed over."""
+        """Handle an intact packet that is not data of the size in use. Kinds that mean nothing here are ignored."""
         version, kind = packet[:2]
         if version != VERSION:
             self._refuse(f"The device speaks version {version} of the binary protocol, and this reads {VERSION}.")
@@ -183,13 +182,13 @@ class WireDecoder(Decoder):
             self._adopt(schema)
 
     def _adopt(self, schema: Schema) -> None:
-        self._end_run()
+        self._end_block()
         channels = tuple(Channel(field.name, field.unit) for field in schema.fields)
         self._announced = Layout("binary", channels, b"".join(schema.announcement())), ColumnReader(schema)
         self._layout_id, self._packet_bytes = schema.layout_id, schema.packet_bytes
         self._problem = "The device announces its channels, but sends no intact frame. Check that it is measuring."
         self._take(self._release_held())
-        self._release_held()  # What is left is of a layout that the device has given up.
+        self._release_held()  # Frames that are still held have a layout that the device has given up.
 
     def _hold(self, raw: bytes) -> None:
         self._problem = self._problem or (
@@ -207,11 +206,11 @@ class WireDecoder(Decoder):
         self._held_bytes = 0
         return held
 
-    def _end_run(self) -> None:
-        run = self._run
-        if run.packets and self._announced:
+    def _end_block(self) -> None:
+        pending = self._pending
+        if pending.packets and self._announced:
             layout, reader = self._announced
-            cells = PacketCells(reader, run.packets)
-            self._blocks.append(Block(layout, run.seq, run.time_s, cells, run.raw, None, run.restarted))
-            self.counts.frames += len(run.packets)
-            self._run = _Run()
+            cells = PacketCells(reader, pending.packets)
+            self._blocks.append(Block(layout, pending.seq, pending.time_s, cells, pending.raw, None, pending.restarted))
+            self.counts.frames += len(pending.packets)
+            self._pending = _PendingBlock()

@@ -19,13 +19,13 @@ from firmware_bridge.formats.wire.schema import Field, Schema, ValueType
 
 FRAMES_PER_ANNOUNCEMENT_PART = 4
 ALARM_HOLDS_MS = 5_000
-"""How long firmware believes a state. Send one about every second."""
+"""Firmware believes a state for this long, so one should be sent about every second."""
 
 _F32_MAX = 3.4028234663852886e38
 
 
 class WireEncoder:
-    """One device, from its start. It announces all its channels first, then repeats a part every few frames."""
+    """An encoder plays one device. It announces all its channels first, then repeats a part every few frames."""
 
     def __init__(self, fields: Sequence[Field], stream_id: int = 0, first_seq: int = 0) -> None:
         """Raises FormatError for channels that the format cannot carry."""
@@ -39,11 +39,11 @@ class WireEncoder:
         self._frames_sent = 0
 
     def encode(self, values: Sequence[float], time_s: float | None = None) -> bytes:
-        """A frame, after whatever announcement is due. NaN is missing, and so is what a type cannot hold."""
+        """Return a frame, after any announcement that is due. NaN is missing, and so is what a type cannot hold."""
         return self.announcement_due() + self.frame(values, time_s)
 
     def announcement_due(self) -> bytes:
-        """What goes before the next frame."""
+        """Return the bytes that go before the next frame."""
         turn, frames_since = divmod(self._frames_sent, FRAMES_PER_ANNOUNCEMENT_PART)
         if frames_since:
             return b""
@@ -52,7 +52,7 @@ class WireEncoder:
         return DELIMITER + b"".join(self._schema.announcement(starting=True))  # The delimiter ends any boot banner.
 
     def frame(self, values: Sequence[float], time_s: float | None = None) -> bytes:
-        """The next data packet alone."""
+        """Return the next data packet alone."""
         time_us = NO_TIME if time_s is None else round(time_s * 1e6)
         header = DATA_HEADER.pack(VERSION, Kind.DATA, self._schema.layout_id, self._stream_id, self.seq, time_us)
         self.seq = (self.seq + 1) & SEQ_MASK
@@ -71,12 +71,12 @@ def _as_sent(field: Field, value: float) -> float:
 
 
 def worst_alarm(alarms: Collection[bool | None]) -> bool | None:
-    """In alarm if any is, and healthy only if there are some and all of them are. Otherwise unknown."""
+    """The whole is in alarm if any part is, and healthy only if it has parts and all are. Otherwise it is unknown."""
     return any(alarms) or (None if None in alarms or not alarms else False)
 
 
 def encode_alarm_state(alarms: Mapping[str, bool | None], holds_ms: int = ALARM_HOLDS_MS) -> bytes:
-    """The packets that tell firmware each monitor's state, None being unknown, after that of the whole vehicle."""
+    """Return the packets that tell firmware the vehicle's state and then each monitor's. None means unknown."""
     states = {None: AlarmState.UNKNOWN, False: AlarmState.OK, True: AlarmState.ALARM}
     return DELIMITER + b"".join(
         seal(ALARM_HEADER.pack(VERSION, Kind.ALARM, states[alarm], holds_ms) + name.encode())

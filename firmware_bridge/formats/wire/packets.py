@@ -1,13 +1,11 @@
 """The envelope of every packet, and the fixed fields of each kind."""
 
-import inspect
 import struct
-from contextlib import suppress
+from collections.abc import Sequence
 from enum import IntEnum
 from zlib import crc32
 
-from cobs import cobs
-
+from firmware_bridge.formats.wire.stuffing import stuff, unstuff_all
 from firmware_bridge.limits import MAX_COLUMNS
 
 VERSION = 1
@@ -27,14 +25,14 @@ class AlarmState(IntEnum):
 
 
 DATA_HEADER = struct.Struct("<BBIIIq")
-"""Version, kind, layout id, stream id, sequence number, device time in microseconds."""
+"""The fields are version, kind, layout id, stream id, sequence number, device time in microseconds."""
 ANNOUNCEMENT_HEADER = struct.Struct("<BBIBHH")
-"""Version, kind, layout id, flags, number of channels, index of the first channel in this part."""
+"""The fields are version, kind, layout id, flags, number of channels, and the index of this part's first channel."""
 ALARM_HEADER = struct.Struct("<BBBH")
-"""Version, kind, state, milliseconds for which it holds."""
+"""The fields are version, kind, state, and the milliseconds for which the state holds."""
 
 STARTING = 0x01
-"""An announcement's flag: the device has sent no data since it started."""
+"""This flag of an announcement says that the device has sent no data since it started."""
 NO_TIME = -(2**63)
 SEQ_MASK = 0xFFFF_FFFF
 
@@ -42,42 +40,24 @@ CRC_BYTES = 4
 MAX_PACKET_BYTES = DATA_HEADER.size + 8 * MAX_COLUMNS + CRC_BYTES
 MAX_ENCODED_BYTES = MAX_PACKET_BYTES + MAX_PACKET_BYTES // 254 + 2  # COBS adds a byte, and one more for each 254.
 
-_ZERO_OR_NOT = bytes([0, *[1] * 255])
-_FULL_BLOCK = bytes([1] * 254)  # No zero follows one, unlike every other block.
 _MIN_PACKET_BYTES = 2 + CRC_BYTES
-_CRC_RESIDUE = 0x2144DF1C  # The CRC-32 of any bytes followed by their own CRC-32.
+_CRC_RESIDUE = 0x2144DF1C  # This is the CRC-32 of any bytes followed by their own CRC-32.
 
 
 def seal(content: bytes) -> bytes:
-    """A packet as it goes on the line: checksummed, free of zeros, and delimited."""
-    encoded: bytes = cobs.encode(content + crc32(content).to_bytes(CRC_BYTES, "little"))
-    return encoded + DELIMITER
+    """Return a packet as it goes on the line: checksummed, free of zeros, and delimited."""
+    return stuff(content + crc32(content).to_bytes(CRC_BYTES, "little")) + DELIMITER
 
 
-def decode_in_place(encoded: bytes) -> bytes:
-    """`cobs.decode`, for machines where that is plain Python and six times slower. Raises cobs.DecodeError."""
-    if 0 in encoded:
-        raise cobs.DecodeError
-    packet, at = bytearray(encoded), 0
-    with suppress(IndexError):
-        while True:  # Each code byte stands in for a zero, and says how far it is to the next.
-            step = packet[at]
-            packet[at] = 0
-            at += step
-    if at != len(packet) or _FULL_BLOCK in packet.translate(_ZERO_OR_NOT):
-        return bytes(cobs.decode(encoded))
-    return bytes(packet[1:])
+def unseal_all(chunks: Sequence[bytes]) -> list[bytes | None]:
+    """Return the packet in each chunk between delimiters, with its checksum still on, or None for a damaged one."""
+    if max(map(len, chunks), default=0) > MAX_ENCODED_BYTES:
+        chunks = [chunk if len(chunk) <= MAX_ENCODED_BYTES else b"" for chunk in chunks]
+    return [
+        packet if packet and crc32(packet) == _CRC_RESIDUE and len(packet) >= _MIN_PACKET_BYTES else None
+        for packet in unstuff_all(chunks)
+    ]
 
 
-_decode = cobs.decode if inspect.isbuiltin(cobs.decode) else decode_in_place
-
-
-def unseal(encoded: bytes) -> bytes | None:
-    """The packet between two delimiters, with its checksum still on, or None if it is damaged."""
-    if len(encoded) > MAX_ENCODED_BYTES:
-        return None
-    try:
-        packet: bytes = _decode(encoded)
-    except cobs.DecodeError:
-        return None
-    return packet if crc32(packet) == _CRC_RESIDUE and len(packet) >= _MIN_PACKET_BYTES else None
+def unseal(chunk: bytes) -> bytes | None:
+    return unseal_all([chunk])[0]

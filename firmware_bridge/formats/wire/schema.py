@@ -40,12 +40,12 @@ class ValueType(IntEnum):
 
     @property
     def code(self) -> str:
-        """Its letter in `struct` and numpy."""
+        """This is its letter in `struct` and numpy."""
         return "BbHhIifd"[self - 1]
 
     @property
     def missing(self) -> int | None:
-        """The integer that stands for no reading. Floats have NaN."""
+        """This integer stands for no reading. Floats have NaN instead."""
         if self in (ValueType.F32, ValueType.F64):
             return None
         limits = np.iinfo(np.dtype(self.code))
@@ -76,7 +76,7 @@ class Field(msgspec.Struct, frozen=True):
 
 
 def split_descriptions(body: bytes) -> Iterator[bytes]:
-    """The channel descriptions in one part of an announcement. Raises ValueError if one is malformed."""
+    """Yield the channel descriptions in one part of an announcement. Raises ValueError if one is malformed."""
     start = 0
     while start < len(body):
         unit_at = start + 3 + int.from_bytes(body[start + 2 : start + 3])
@@ -103,7 +103,7 @@ class Schema:
         self.packet_bytes = end + CRC_BYTES
 
     def announcement(self, *, starting: bool = False) -> list[bytes]:
-        """Its parts, each ready for the line."""
+        """Return the announcement's parts, each ready for the line."""
         count = len(self._descriptions)
         return [
             seal(

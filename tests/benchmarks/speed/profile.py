@@ -9,7 +9,6 @@ from edge.bundle.loaded import load_bundle
 from edge.scoring.pipeline import Pipeline
 from edge.scoring.records import encode_lines
 from firmware_bridge.formats.registry import make_decoder
-from firmware_bridge.formats.wire.packets import decode_in_place
 from firmware_bridge.limits import READ_BYTES
 from tests.benchmarks.markdown import markdown_table
 
@@ -29,7 +28,6 @@ def profile(folder, streams, _data):
     columns = [min((_parts_us(folder, stream) for _ in range(_ROUNDS)), key=sum) for stream in streams]
     rows = [[part, *(f"{column[index]:.1f}" for column in columns)] for index, part in enumerate(_PARTS)]
     rows.append(["Sum", *(f"{sum(column):.1f}" for column in columns)])
-    rows.append(["More, with COBS in pure Python", "", f"{_pure_cobs_us(streams[-1]):.0f}"])
     return markdown_table(["An APS frame, µs", *(stream.encoding for stream in streams)], rows)
 
 
@@ -74,12 +72,3 @@ def _terminal_s(data):
         spent_s = time.thread_time() - started_s
         writer.join()
     return spent_s
-
-
-def _pure_cobs_us(stream):
-    """What runs on aarch64, whose `cobs` wheel has no C in it."""
-    packets = [frame.split(b"\0")[-2] for frame in stream.frames[:2000]]
-    started_s = time.perf_counter()
-    for packet in packets:
-        decode_in_place(packet)
-    return 1e6 * (time.perf_counter() - started_s) / len(packets)

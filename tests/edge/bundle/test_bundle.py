@@ -1,5 +1,7 @@
 import json
+import sys
 import zipfile
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -13,7 +15,7 @@ from edge.bundle.loaded import load_bundle
 from edge.bundle.manifest import BundleError, Manifest
 from edge.bundle.measure import measure_bundle_mib
 from edge.monitors.methane.monitor import MethaneSpec
-from edge.scoring.runtime import Graph
+from edge.scoring.runtime import EMPTY_GRAPH, Graph
 from export.graphs.builder import ROWS, GraphBuilder
 from export.graphs.proof import ProofError, prove
 from export.models.folder import ConvertedModel
@@ -144,3 +146,11 @@ def test_a_model_cannot_take_the_name_of_a_record_field(path):
     manifest["models"][0]["spec"]["name"] = "time"
     with pytest.raises(msgspec.ValidationError, match="cannot be named 'time'"):
         msgspec.json.decode(json.dumps(manifest), type=Manifest)
+
+
+def test_a_loaded_graph_keeps_neither_its_bytes_nor_a_file():
+    onnx_bytes = bytes(bytearray(EMPTY_GRAPH))
+    before = sys.getrefcount(onnx_bytes), len(list(Path("/proc/self/fd").iterdir()))
+    graph = Graph(onnx_bytes)
+    assert (sys.getrefcount(onnx_bytes), len(list(Path("/proc/self/fd").iterdir()))) == before
+    assert graph.run(np.ones(1, np.float32)) == 1

@@ -12,7 +12,7 @@ import pytest
 from paho.mqtt.publish import single
 
 from firmware_bridge.emulator.device import Device
-from firmware_bridge.emulator.faults import Fault
+from firmware_bridge.emulator.faults import InjectedFault
 from firmware_bridge.emulator.instrument import make_instrument
 from firmware_bridge.emulator.listener import Listener
 from firmware_bridge.emulator.pace import Pace
@@ -86,9 +86,9 @@ def test_a_real_survey_through_a_picarros_dialogue_gives_its_files_plumes(rig):
 
 def test_slow_missing_and_error_replies_cost_only_their_own_measurements(rig, drive):
     faults = [
-        Fault(kind="slow", size=1.3, at_s=5, for_s=1),
-        Fault(kind="lost", share=1, at_s=10, for_s=1),
-        Fault(kind="error", at_s=20, for_s=3),
+        InjectedFault(kind="slow", size=1.3, at_s=5, for_s=1),
+        InjectedFault(kind="lost", share=1, at_s=10, for_s=1),
+        InjectedFault(kind="error", at_s=20, for_s=3),
     ]
     with playing(rig, drive, "picarro", faults=faults) as port:
         daemon = rig.run("--port", port, "--device", "picarro", "--columns", STOCK, "--frames", len(CH4_PPM) - 4)
@@ -97,7 +97,7 @@ def test_slow_missing_and_error_replies_cost_only_their_own_measurements(rig, dr
 
 
 def test_an_analyser_that_only_answers_with_errors_is_blind_and_says_why(rig, drive):
-    with playing(rig, drive, "picarro", faults=[Fault(kind="error", at_s=3)]) as port:
+    with playing(rig, drive, "picarro", faults=[InjectedFault(kind="error", at_s=3)]) as port:
         keys = f'device = "picarro"\ncolumns = {json.dumps(STOCK.split(","))}\nstale_after_s = 1'
         (rig.folder / "analyser").symlink_to(port)
         assert "it is not measuring" in rig.run_config(keys).until_events("source_blind")["reason"]
@@ -117,7 +117,9 @@ def test_a_network_device_is_waited_for_and_found_again(rig, drive, device, sche
     port = free_port()
     daemon = rig.run("--port", f"{scheme}://127.0.0.1:{port}", "--device", device, "--state", rig.state)
     daemon.until_status(lambda status: "refused" in (next(iter(status.sources.values())).problem or ""))
-    played = Device([drive], faults=[Fault(kind="unplug", at_s=9.5, for_s=0.2)], instrument=make_instrument(device))
+    played = Device(
+        [drive], faults=[InjectedFault(kind="unplug", at_s=9.5, for_s=0.2)], instrument=make_instrument(device)
+    )
     with Emulator({Listener("127.0.0.1", port): played}, Pace(rate_hz=0)) as emulator, emulator.playing():
         daemon.until_frames(len(CH4_PPM))
         daemon.stop()

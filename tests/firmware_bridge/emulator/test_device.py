@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from firmware_bridge.channels import find_columns
 from firmware_bridge.emulator.device import Device
-from firmware_bridge.emulator.faults import Fault
+from firmware_bridge.emulator.faults import InjectedFault
 from firmware_bridge.emulator.line_faults import Piece
 from firmware_bridge.emulator.pace import Pace, Pacer
 from firmware_bridge.errors import RoadwatchError
@@ -120,7 +120,7 @@ def test_a_loop_goes_on_in_the_streams_time(table):
 
 
 def test_a_sensor_fault_changes_one_column_in_its_window(table):
-    fault = Fault(kind="bias", column="tank_pressure", size=1000, at_s=10, for_s=5)
+    fault = InjectedFault(kind="bias", column="tank_pressure", size=1000, at_s=10, for_s=5)
     expected = values_of(Log(table))
     expected[10:15, 1] += 1000
     np.testing.assert_array_equal(values_of(received(table, "csv", fault)[0]), expected)
@@ -131,31 +131,31 @@ def test_a_sensor_fault_changes_one_column_in_its_window(table):
     [("cut", "corrupt", 90), ("noise", "lost", 90), ("lost", "lost", 90), ("repeat", "repeated", 100)],
 )
 def test_line_faults_damage_the_frames_of_their_window(table, kind, counted, frames):
-    _, counts = received(table, "binary", Fault(kind=kind, at_s=10, for_s=10, share=1))
+    _, counts = received(table, "binary", InjectedFault(kind=kind, at_s=10, for_s=10, share=1))
     assert (getattr(counts, counted), counts.frames) == (10, frames)
 
 
 def test_the_same_seed_gives_the_same_faults(table):
-    faults = [Fault(kind="noise"), Fault(kind="noise", column="CH4", size=1, for_s=50)]
+    faults = [InjectedFault(kind="noise"), InjectedFault(kind="noise", column="CH4", size=1, for_s=50)]
     assert (
         sent(table, faults=faults, seed=1) == sent(table, faults=faults, seed=1) != sent(table, faults=faults, seed=2)
     )
 
 
 def test_a_reboot_sends_a_banner_and_starts_the_counter_again(table):
-    blocks, counts = received(table, "binary", Fault(kind="reboot", at_s=40))
+    blocks, counts = received(table, "binary", InjectedFault(kind="reboot", at_s=40))
     assert (seqs_of(blocks), counts.restarts, counts.corrupt) == ([*range(40), *range(60)], 1, 1)
 
 
 def test_a_silence_loses_its_frames_but_not_the_header(table):
-    blocks, _ = received(table, "csv", Fault(kind="silence", for_s=30))
+    blocks, _ = received(table, "csv", InjectedFault(kind="silence", for_s=30))
     assert values_of(blocks)[:, 1].tolist() == list(range(30, 100))
 
 
 @pytest.mark.parametrize(
     ("options", "problem"),
     [
-        ({"faults": [Fault(kind="stuck", column="CO2", for_s=1)]}, "no column 'CO2'.*CH4"),
+        ({"faults": [InjectedFault(kind="stuck", column="CO2", for_s=1)]}, "no column 'CO2'.*CH4"),
         ({"format": "nmea"}, "positions"),
     ],
 )
@@ -183,4 +183,4 @@ def test_frames_are_paced(tmp_path, times_s, pace, expected_s):
 
 
 def test_an_outage_takes_real_time_even_in_bulk(table):
-    assert sum(waits(Device([table], faults=[Fault(kind="unplug", at_s=5, for_s=3)]), Pace(rate_hz=0))) == 3
+    assert sum(waits(Device([table], faults=[InjectedFault(kind="unplug", at_s=5, for_s=3)]), Pace(rate_hz=0))) == 3

@@ -10,7 +10,7 @@ import pytest
 import serial
 
 from firmware_bridge.emulator.device import Device
-from firmware_bridge.emulator.faults import Fault
+from firmware_bridge.emulator.faults import InjectedFault
 from firmware_bridge.emulator.pace import Pace
 from firmware_bridge.emulator.player import Emulator
 from firmware_bridge.emulator.ports import Terminal
@@ -92,7 +92,7 @@ def test_a_reader_that_talks_back_is_never_blocked(table, link):
 
 def test_after_an_unplug_the_link_leads_to_a_new_terminal(table, link):
     header, *rows = table.read_bytes().splitlines(keepends=True)
-    device = Device([table], faults=[Fault(kind="unplug", at_s=49.9, for_s=0.2)])
+    device = Device([table], faults=[InjectedFault(kind="unplug", at_s=49.9, for_s=0.2)])
     with playing(device, link):
         with serial.Serial(str(link)) as port:
             assert read_to_the_end(port) == b"".join([header, *rows[:50]])

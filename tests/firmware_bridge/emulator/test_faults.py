@@ -2,7 +2,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from firmware_bridge.emulator.faults import SENSOR_FAULTS, Fault, distort
+from firmware_bridge.emulator.faults import SENSOR_FAULTS, InjectedFault, distort
 
 
 def distorted(values, kind, size=2.0):
@@ -45,4 +45,4 @@ def test_missing_values_stay_missing_and_the_input_is_kept(kind):
 )
 def test_a_fault_that_makes_no_sense_is_refused(fields, problem):
     with pytest.raises(msgspec.ValidationError, match=problem):
-        msgspec.convert(fields, Fault)
+        msgspec.convert(fields, InjectedFault)

@@ -1,14 +1,19 @@
 """TCP against plain sockets, and MQTT against Mosquitto."""
 
+import fcntl
 import os
 import select
 import socket
+import struct
 import termios
 import threading
+import time
+import tty
 from contextlib import closing
 
 import pytest
 from paho.mqtt.publish import single
+from serial import serialposix
 
 from firmware_bridge.limits import MAX_LINE_BYTES
 from firmware_bridge.transports.transport import Address, LineSettings, PortAbsentError, PortError, open_transport
@@ -109,6 +114,18 @@ def test_a_message_past_the_limit_is_never_held(broker):
             read(port)
 
 
+def test_packets_that_come_a_byte_at_a_time_are_read_and_limited_too(server):
+    with opened(f"mqtt://127.0.0.1:{server.getsockname()[1]}/gas") as port, server.accept()[0] as broker:
+        broker.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        accepted, message, too_long = b"\x20\2\0\0", b"\x30\x09\0\3gas\xff\xff\xff\x7f", b"\x30\xff\xff\xff\x7f"
+        for byte in accepted + message + too_long:
+            broker.send(bytes([byte]))
+            time.sleep(0.02)
+        assert read(port) == b"\xff\xff\xff\x7f\n"
+        with pytest.raises(PortAbsentError, match="over the limit"):
+            read(port)
+
+
 def test_a_broker_that_wants_a_password_says_so(tmp_path):
     with (
         closing(Broker(tmp_path, "allow_anonymous false").start()) as broker,
@@ -116,6 +133,18 @@ def test_a_broker_that_wants_a_password_says_so(tmp_path):
         pytest.raises(PortAbsentError, match="refuses us"),
     ):
         read(port)
+
+
+def test_a_serial_port_keeps_what_came_as_it_opened_and_takes_any_speed():
+    master, slave = os.openpty()
+    tty.setraw(slave)
+    os.write(master, b"time,CH4\r\n")
+    with opened(os.ttyname(slave), baud=250_000) as port:
+        assert read(port) == b"time,CH4\r\n"
+        termios2 = fcntl.ioctl(slave, serialposix.TCGETS2, bytes(44))
+    assert struct.unpack("36x2I", termios2) == (250_000, 250_000)
+    os.close(master)
+    os.close(slave)
 
 
 def test_a_serial_port_takes_its_framing():

@@ -14,7 +14,7 @@ from firmware_bridge.emulator.faults import DAMAGE
 from firmware_bridge.emulator.line_faults import damage
 from firmware_bridge.formats.wire.decoder import WireDecoder
 from firmware_bridge.formats.wire.encoder import WireEncoder
-from firmware_bridge.formats.wire.packets import decode_in_place
+from firmware_bridge.formats.wire.stuffing import stuff, unstuff, unstuff_all
 from tests.firmware_bridge.formats.wire.streams import FIELDS, reading, values_of
 from tests.support import endurance
 
@@ -62,13 +62,30 @@ def test_no_wrong_frame_is_accepted_and_every_intact_one_is_scored():
     assert decoder.counts.restarts == (total - 1) // (3 * FRAMES_A_ROUND)
 
 
-@given(st.lists(st.one_of(st.binary(max_size=6), st.integers(250, 510).map(lambda count: b"\xff" * count)), max_size=8))
-def test_decoding_in_place_agrees_with_the_library_on_whole_and_damaged_packets(pieces):
-    def outcome(decode, encoded):
-        with suppress(cobs.DecodeError):
-            return decode(encoded)
+def by_the_library(encoded):
+    with suppress(cobs.DecodeError):
+        return cobs.decode(encoded)
 
+
+@given(st.lists(st.one_of(st.binary(max_size=6), st.integers(250, 510).map(lambda count: b"\xff" * count)), max_size=8))
+def test_stuffing_agrees_with_the_library_on_whole_and_damaged_packets(pieces):
     packet = b"".join(pieces)
-    assert decode_in_place(cobs.encode(packet)) == packet
+    assert stuff(packet) == cobs.encode(packet)
+    assert unstuff(cobs.encode(packet)) == packet
     for damaged in (packet, cobs.encode(packet)[:-1], cobs.encode(packet)[1:]):
-        assert outcome(decode_in_place, damaged) == outcome(cobs.decode, damaged)
+        assert unstuff(damaged) == by_the_library(damaged)
+
+
+@pytest.mark.parametrize("ones", [0, 0.01, 0.3])
+@pytest.mark.parametrize("zeros", [0.005, 0.1, 0.8])
+def test_many_packets_at_once_agree_with_the_library_whatever_they_hold(zeros, ones):
+    rng = np.random.default_rng(0)
+    for round_number in range(200):
+        values = rng.integers(1, 256, 3000, np.uint8)
+        values[rng.random(3000) < ones], values[rng.random(3000) < zeros] = 1, 0
+        packets = np.split(values, np.sort(rng.integers(3000, size=rng.integers(40))))
+        stream = bytearray(b"\0".join(cobs.encode(packet.tobytes()) for packet in packets))
+        if round_number % 2:
+            stream[rng.integers(len(stream))] = rng.choice([0, 1, 2, 255])
+        chunks = bytes(stream).split(b"\0")
+        assert unstuff_all(chunks) == list(map(by_the_library, chunks))
