@@ -135,23 +135,10 @@ def _story(record: Record) -> str | None:
     match record:
         case {"type": "frame", "seq": seq, "sensors": _} if seq % _STATUS_EVERY_FRAMES == 0:
             return _status(record)
-        case {"event": "plume_started", "level": level}:
-            return f"METHANE PLUME: level {level}"
-        case {"event": "plume", "max_ch4_ppm": peak_ppm, "lat": lat, "lon": lon}:
-            place = "" if lat is None else f", at {lat:.5f}, {lon:.5f}"
-            return f"The plume is behind us. It peaked at {peak_ppm:.1f} ppm{place}"
-        case {"event": "fault_raised", "monitor": "aps", "counters": counters}:
-            return f"APS FAULT: air pressure system, driven by {', '.join(counters)}"
-        case {"event": "fault_raised", "rule": "leak_down", "value": value, "unit": unit, "limit": limit}:
-            return f"AIR LEAK: the parked truck loses {value:g} {unit}, and the limit is {limit:g}"
-        case {"event": "trouble_code", "spn": spn, "fmi": fmi, "address": address}:
-            return f"TROUBLE CODE: SPN {spn}, FMI {fmi}, from the control unit at address {address}"
-        case {"event": "fault_pending", "sensor": sensor}:
-            return f"A fault of {sensor} is pending"
-        case {"event": "fault_raised", "sensor": sensor, "finding": finding}:
-            return f"SENSOR FAULT: {sensor} {finding} (the simulation makes {simulation.DRIFTING_SENSOR} drift)"
-        case {"event": "fault_cleared", "monitor": monitor}:
-            return f"The {monitor} fault has cleared"
+        case {"phase": "close", "detail": detail}:
+            return f"Over: {detail}"
+        case {"phase": _, "severity": severity, "title": title, "detail": detail}:
+            return f"{severity.upper()}: {title} – {detail}"
     return None
 
 

@@ -70,15 +70,15 @@ def test_a_real_log_gives_the_same_records_from_the_line_the_file_the_journal_an
 
 def test_the_demo_names_all_three_faults_and_says_that_it_is_simulated(demo_folder):
     printed = (demo_folder / "stdout.txt").read_text()
-    for expected in ("simulated", "PLUME: level high", "APS FAULT", f"SENSOR FAULT: {simulation.DRIFTING_SENSOR} "):
+    for expected in ("simulated", "Methane is high", "The air system", f"SERVICE: {simulation.DRIFTING_SENSOR} "):
         assert expected in printed
     assert "exists already" in refusal("demo", "--keep", demo_folder)
 
 
 def test_the_demo_also_polls_an_analyser_and_listens_to_a_truck(demo_folder):
     polled, truck = (demo_folder / "stdout.txt").read_text().split("4. Polling")[1].split("5. Listening")
-    assert all(expected in polled for expected in ("--device picarro", "PLUME: level high", "peaked at 6.2 ppm"))
-    assert all(expected in truck for expected in ("--device j1939", "AIR LEAK", "TROUBLE CODE: SPN 789, FMI 5"))
+    assert all(expected in polled for expected in ("--device picarro", "Methane is high", "plume: high, 6.2"))
+    assert all(expected in truck for expected in ("--device j1939", "URGENT: Air brakes are losing", "SPN 789, FMI 5"))
 
 
 def test_inspect_and_measure_describe_the_demos_bundle(demo_folder):

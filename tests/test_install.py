@@ -77,5 +77,5 @@ def test_the_gateway_install_runs_a_bundle_with_no_training_library_and_no_telem
 
 def test_the_workstation_install_runs_the_demo(source, tmp_path):
     programs = install(tmp_path / "venv", f"roadwatch[train] @ {source}")
-    assert "SENSOR FAULT" in run(programs / "roadwatch", "demo", "--seconds", 0, cwd=tmp_path)
+    assert "sensor fault" in run(programs / "roadwatch", "demo", "--seconds", 0, cwd=tmp_path)
     shutil.rmtree(tmp_path / "venv")

@@ -20,7 +20,7 @@ from securesystemslib.signer import SSlibKey
 
 from edge.commands.update import update
 from edge.daemon.config import load_config
-from edge.journal.store import Store
+from edge.journal.store import JournalStore
 from edge.recordings.journals import read_events, read_journal
 from edge.scoring.states import SourceStates
 from edge.system.state import StateFolder
@@ -107,7 +107,7 @@ def test_a_journal_of_version_2_gives_its_frames_and_an_open_episode_of_every_mo
             frames[delivery.source] += len(delivery.block)
     assert frames == {"analyser": 43, "van": 280, "truck": 179}
     raised, states = {event["id"] for event in read_events(path)}, defaultdict(SourceStates)
-    with closing(Store(path, 2**24)) as store:
+    with closing(JournalStore(path, 2**24)) as store:
         store.prepare()
         for (source, monitor), data in store.states().items():
             assert states[source].restore(monitor, data)

@@ -43,7 +43,7 @@ class SourceSettings(SourceFacts, frozen=True, kw_only=True):
     columns: Annotated[tuple[str, ...], Flag("--columns A,B", "The headings of a device that sends none.")] = ()
     columns_from: Annotated[Path | None, Flag("--columns-from LOG", "A log whose header names those columns.")] = None
     usual_columns: tuple[tuple[str, ...], ...] = ()
-    """Without those two, the one of these that is as wide as the rows."""
+    """With no `columns` or `columns_from`, the list here that is as wide as the rows is used."""
     greeting: Annotated[str, msgspec.Meta(max_length=1024)] = ""
     """Sent each time that the port opens."""
     poll: Poll | None = None
@@ -81,7 +81,7 @@ class SourceSettings(SourceFacts, frozen=True, kw_only=True):
         return LineSettings(*(getattr(self, name) for name in LineSettings._fields))
 
     def decoder(self) -> Decoder:
-        """Each is imported late, as in the registry of formats."""
+        """Each decoder is imported only when it is needed, as in the registry of formats."""
         if self.poll:
             from firmware_bridge.formats.polled import PolledDecoder
 
@@ -98,7 +98,7 @@ class SourceSettings(SourceFacts, frozen=True, kw_only=True):
 
 
 def source_settings(given: Mapping[str, Any]) -> SourceSettings:
-    """From options, as a config's table would give them. Raises ValueError."""
+    """Make settings from options, as a config's table would give them. Raises ValueError."""
     return msgspec.convert(with_profile(given), SourceSettings, dec_hook=operator.call).in_folder(Path())
 
 

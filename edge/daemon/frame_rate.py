@@ -25,7 +25,7 @@ class FrameRate:
         self._started_s, self._stale_after_s = started_s, stale_after_s
         self._state = state or SourceState()
         self._remembered_s = self._state.stale_after_s
-        """It stands in until this run has had the time to learn the pace for itself."""
+        """The last run's pace stands in until this run has learnt its own."""
         self.period = UsualPeriod()
         self._burst_began_s = started_s
         self._pauses_s = deque([0.0, 0.0], maxlen=2)

@@ -8,7 +8,7 @@ import sys
 import time
 from itertools import pairwise
 
-from edge.daemon.scorer import Scorer
+from edge.daemon.scorer import LiveScorer
 from edge.daemon.sinks.journal import Announcer
 from edge.daemon.sinks.sink import Sink, Sinks
 from edge.daemon.source import Source
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 class Daemon:
     def __init__(
-        self, run: str, sources: list[Source], scorer: Scorer, sinks: list[Sink], wakeup: Wakeup, budget_mib: float
+        self, run: str, sources: list[Source], scorer: LiveScorer, sinks: list[Sink], wakeup: Wakeup, budget_mib: float
     ) -> None:
         self._run, self._sources, self._scorer, self._wakeup = run, sources, scorer, wakeup
         self._sinks = Sinks(sinks, scorer.report)
@@ -98,7 +98,7 @@ class Daemon:
             if len(block.seq) == rows <= MAX_BLOCK_ROWS:
                 self._score(source, block, now_s)
                 continue
-            # Records take far more memory than the lines that they tell of.
+            # Blocks are scored in pieces, since records take far more memory than their lines.
             for start in range(0, rows, MAX_BLOCK_ROWS):
                 self._score(source, block[start : min(start + MAX_BLOCK_ROWS, rows)], now_s)
                 self._announcer.release()
@@ -186,7 +186,7 @@ class Daemon:
         notify(b"STOPPING=1")
         for source in self._sources:
             self._take(source, source.release(time.monotonic()), time.monotonic())
-        self._scorer.tick()  # So that frames of the last second count towards a bundle's probation.
+        self._scorer.tick()  # This lets the frames of the last second count towards a bundle's probation.
         closing = [event for source in self._sources for event in self._scorer.pipeline.interrupt(source.name)]
         self._announcer.announce([*self._scorer.take_events(), *closing])
         self._announcer.close()

@@ -48,7 +48,7 @@ class Relearning(Event, kw_only=True):
     event: str = "relearning"
 
 
-class Scorer:
+class LiveScorer:
     """Input that cannot be read, or that makes a monitor fail, becomes an event and an unknown verdict."""
 
     def __init__(self, config: Config, state: StateFolder | None, run: str) -> None:
@@ -56,7 +56,7 @@ class Scorer:
         facts = {name: source.facts for name, source in config.sources.items()}
         self.supervisor: Supervisor | None = None
         self.events: list[Event] = []
-        """Those that no frame raised."""
+        """These events were raised by no frame."""
         self.has_new_layout = False
         self._source_names, self._state = list(config.sources), state
         self._layouts: dict[str, Layout] = {}
@@ -67,7 +67,7 @@ class Scorer:
         if config.bundle:
             bundle = load_bundle(config.bundle, config.memory_budget_mib)
         elif state:
-            from edge.update import supervisor  # A fixed bundle needs none of it.
+            from edge.update import supervisor  # A fixed bundle needs no supervisor.
 
             self.supervisor = supervisor.Supervisor(state, config.memory_budget_mib, facts)
             bundle, self.events = self.supervisor.start()

@@ -32,7 +32,7 @@ class Source:
         self.port: Transport | None = None
         self.outages = Outages(name, states.own_alarms["outage"])
         self.verdicts: Mapping[str, Sequence[Verdict]] = {}
-        """Those of its last block."""
+        """These are the verdicts on its last block."""
         self.problems = states.own_alarms["problem"]
         self.scoring_problem: str | None = None
         self._states, state = states, states.own
@@ -40,7 +40,7 @@ class Source:
         self._is_reached = False
         self._decoder = settings.decoder()
         if log_path := settings.columns_from:
-            from firmware_bridge.logs import Log  # Few sources need what reads files.
+            from firmware_bridge.logs import Log  # Few sources need the code that reads files.
 
             if log_path.is_dir():
                 raise RoadwatchError(f"{log_path} is a folder. Take the columns from one log in it.")
@@ -155,7 +155,7 @@ class Source:
         return [] if self.outages.now == "lost" else self.outages.go_blind(self._why_no_frames(), self._sample)
 
     def next_tick_s(self, now_s: float, period_s: float) -> float:
-        """Sooner than a period from now if it goes stale by then, so that no outage passes between two ticks."""
+        """Tick early if the source goes stale within a period, so that no outage passes between two ticks."""
         return min(now_s + period_s, self.release_due_s, self._rate.goes_stale_s(now_s, period_s))
 
     def check_for_blindness(self, now_s: float) -> list[Event]:
@@ -236,5 +236,5 @@ class Source:
 
 
 def _are_alike(format_name: str, other: str) -> bool:
-    """A table's layout is named after its header, whichever table format was configured."""
+    """Whether two formats are read alike. A table's layout is named after its header, whatever was configured."""
     return format_name in FORMATS and FORMATS[format_name].decoder == FORMATS[other].decoder

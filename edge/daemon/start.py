@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from edge.daemon.config import Config
 from edge.daemon.loop import Daemon
-from edge.daemon.scorer import Scorer
+from edge.daemon.scorer import LiveScorer
 from edge.daemon.sinks.journal import JournalSink
 from edge.daemon.sinks.sink import Sink
 from edge.daemon.sinks.status_file import StatusFile
@@ -54,7 +54,7 @@ def run_daemon(config: Config, state: StateFolder | None, *, prints: bool, frame
         journal = state and Journal(state.journal, config.journal.max_mib, run, setups, wakeup.ring, clip_bytes_a_day)
         if journal:
             cleanup.callback(journal.close)
-        scorer = Scorer(config, state, run)
+        scorer = LiveScorer(config, state, run)
         return_freed_pages()
         if scorer.supervisor:
             cleanup.enter_context(_stopping_cleanly(scorer.supervisor))

@@ -97,7 +97,7 @@ def current_status(state: StateFolder) -> Status:
     else:
         status.daemon, status.pid = "stopped", None
     update = read_status(state)
-    if update.bundle or status.update or not status.run:  # Otherwise it ran a fixed bundle.
+    if update.bundle or status.update or not status.run:  # With no update store, the daemon ran a fixed bundle.
         status.bundle, status.update = update.bundle, update
     for source in status.sources.values():
         source.state, source.rate_hz, source.age_s = "unknown", 0.0, None

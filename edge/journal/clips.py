@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from edge.journal.store import Store
+from edge.journal.store import JournalStore
 
 MAX_WAITING_BYTES = 8 * 2**20
 RETRY_S = 60.0
@@ -58,7 +58,7 @@ class ClipOutbox:
         ready = self.ready
         return bool(self.new) or (ready.delivered is not None if ready else time.monotonic() >= self._next_look_s)
 
-    def work(self, open_store: Callable[[], Store]) -> None:
+    def work(self, open_store: Callable[[], JournalStore]) -> None:
         """Store one new clip at most, so that no event waits behind many.
 
         Raises what the store does. That clip is then lost, and none is sent for a while.

@@ -44,7 +44,7 @@ def set_aside(path: Path) -> Path:
     return kept
 
 
-class Store:
+class JournalStore:
     """Every method raises sqlite3.Error or OSError, and `prepare` UnusableJournalError too."""
 
     def __init__(self, path: Path, max_bytes: int) -> None:

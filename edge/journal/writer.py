@@ -12,7 +12,7 @@ from typing import NamedTuple
 from edge.journal.batches import FULL_BATCH_BYTES, BatchBuilder, SourceSetup, compress
 from edge.journal.clips import ClipOutbox, NewClip, ReadyClip
 from edge.journal.entries import Entry, JournalHealth, JournalSetAside
-from edge.journal.store import Store, UnusableJournalError, is_damage, set_aside
+from edge.journal.store import JournalStore, UnusableJournalError, is_damage, set_aside
 from edge.scoring.pipeline import Scored
 from edge.scoring.records import Event
 from edge.scoring.states import SavedStates
@@ -81,7 +81,7 @@ class Journal:
         self._turn_due = True
         self._fetch_due = self._is_in_turn = self._closing = False
 
-        self._store: Store | None = None
+        self._store: JournalStore | None = None
         self._was_opened = False
         self._unwritten: list[Entry] = []
         self._states: dict[tuple[str, str], bytes] = {}
@@ -275,10 +275,10 @@ class Journal:
         self.health.backlog, self.health.size_mib = store.backlog, round(store.size_bytes() / 2**20, 2)
         return written
 
-    def _prepared_store(self) -> Store:
+    def _prepared_store(self) -> JournalStore:
         if not self._path.exists():  # Writes to a file that someone has deleted would succeed, and be lost.
             self._forget_store()
-        self._store = self._store or Store(self._path, self._max_bytes)
+        self._store = self._store or JournalStore(self._path, self._max_bytes)
         if not self._was_opened:
             self._store.prepare()
             self._stored_states = self._store.states()

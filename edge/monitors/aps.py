@@ -39,7 +39,7 @@ class Costs(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What mistakes cost a fleet, in any one currency."""
 
     check: _Positive
-    """Of checking a truck whose air system is sound."""
+    """This is the cost of checking a truck whose air system is sound."""
     miss: _Positive
     fault_rate: _Share | None = None
     """The share of the fleet's rows that are faults, where it is not that of the table at hand."""
@@ -151,7 +151,7 @@ class ApsMonitor(Monitor):
                     verdicts[row] = ApsVerdict(True, probabilities[row], tuple([names[column] for column in columns]))
 
     def _events(self, readings: Readings, verdicts: list[ApsVerdict]) -> RowEvents:
-        """Time is the frames' own and never their arrival, so that a line and its log give the same events."""
+        """The frames' own times are used, never their arrival, so that a line and its log give the same events."""
         events: RowEvents = []
         for row, (verdict, time_s) in enumerate(zip(verdicts, readings.time_s, strict=True)):
             if verdict.fault and self._alarms.open:

@@ -19,7 +19,7 @@ from firmware_bridge.channels import channel_of, find_columns
 class TripsSpec(AirSpec, frozen=True, kw_only=True, tag="aps_trips"):
     model: ApsSpec
     counters: tuple[str | None, ...]
-    """The one for each of the model's channels."""
+    """These name the trip counter for each of the model's channels."""
 
     @classmethod
     def of(cls, model: ApsSpec) -> "TripsSpec | None":

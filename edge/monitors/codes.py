@@ -47,7 +47,7 @@ class TroubleCode(Finding, kw_only=True):
     title: str = "A control unit reports a fault"
     advice: str = "Give the code to the workshop"
     address: int
-    """That of the control unit."""
+    """This is the address of the control unit on the bus."""
     spn: int | None = None
     fmi: int | None = None
     code: str | None = None

@@ -67,7 +67,7 @@ class Search:
         return heard
 
     def _ask(self, port: Transport) -> Reception | None:
-        """Each device at its usual speed first, and analysers before adapters."""
+        """Ask each device at its usual speed first, and analysers before adapters."""
         sources = {device: load_profile(device).source for device in DEVICES if load_profile(device).question}
         tries = [(device, baud) for device in sources for baud in self._bauds]
         tries.sort(key=lambda pair: (pair[1] != sources[pair[0]].get("baud"), "poll" not in sources[pair[0]]))

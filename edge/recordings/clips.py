@@ -30,7 +30,7 @@ _FACTS_OF_THE_PORT = {*ReadOptions.__struct_fields__, "units", "channels", "moni
 
 class Clip(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag="clip"):
     id: str
-    """That of its alarm."""
+    """This is the id of its alarm."""
     monitor: str
     kind: str
     time: float
@@ -40,7 +40,7 @@ class Clip(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag="cli
     facts: dict[str, Any] = {}
     channels: Annotated[tuple[Channel, ...], msgspec.Meta(max_length=MAX_COLUMNS)]
     frames: bytes = b""
-    """zlib, around a JSON list of columns: the times, and then each channel."""
+    """The rows are a JSON list of columns, times first, compressed with zlib."""
 
     def with_rows(self, rows: Floats) -> "Clip":
         """Each row starts with its time. The earliest ones are left out if they do not fit."""
@@ -64,7 +64,7 @@ class Clip(msgspec.Struct, frozen=True, kw_only=True, tag_field="type", tag="cli
 
 
 def facts_for_monitors(facts: dict[str, Any]) -> dict[str, Any]:
-    """Those that still apply once a port's bytes have become named values, such as a threshold."""
+    """Keep the facts that still apply once a port's bytes have become named values, such as a threshold."""
     return {name: value for name, value in facts.items() if name not in _FACTS_OF_THE_PORT}
 
 

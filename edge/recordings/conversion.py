@@ -52,7 +52,7 @@ class _Column:
 
 @dataclass
 class _Account:
-    """Of one source in one recording."""
+    """What one source gave in one recording."""
 
     name: str
     layout: Layout
@@ -110,12 +110,12 @@ class Conversion:
 
     def _parts(self, recording: Recording) -> Iterator[tuple[Sequence[float | None], dict[int, Sequence[object]]]]:
         """Times, and the cells of each column by its number."""
-        join, sources, accounts = Join(self.track), dict[str, _Source](), dict[str, _Account]()
+        join, sources, accounts = Join(self.track), dict[str, _LayoutReader](), dict[str, _Account]()
         for name, block, _ in recording.deliveries:
             if name not in sources or sources[name].layout is not block.layout:
                 if name in sources:
                     yield from self._counted(sources[name], sources[name].finish())
-                sources[name] = _Source(name, block, recording.facts[name], join)
+                sources[name] = _LayoutReader(name, block, recording.facts[name], join)
             title = name if name == recording.name else f"{recording.name}, {name}"
             accounts.setdefault(name, _Account(title, block.layout)).add(block)
             yield from self._counted(sources[name], sources[name].read(block))
@@ -127,7 +127,7 @@ class Conversion:
                 self._configs.setdefault(tuple(config_lines(account.layout, account.plan)), account.name)
 
     def _counted(
-        self, source: "_Source", parts: Iterable[tuple[Rows, list[list[str]]]]
+        self, source: "_LayoutReader", parts: Iterable[tuple[Rows, list[list[str]]]]
     ) -> Iterator[tuple[Sequence[float | None], dict[int, Sequence[object]]]]:
         source.places = source.places or self._places([*source.numbers, *source.texts.values()])
         for rows, texts in parts:
@@ -175,7 +175,7 @@ class Conversion:
         text.detach()
 
 
-class _Source:
+class _LayoutReader:
     """Reads every column of one layout. One that starts with words and no number, such as a label, is kept as text."""
 
     def __init__(self, name: str, first: Block, facts: SourceFacts, join: Join) -> None:
@@ -247,7 +247,7 @@ def _has_words(cells: Iterable[str]) -> bool:
     )
 
 
-def _described(account: _Account, recording: Recording, source: _Source) -> Iterator[str]:
+def _described(account: _Account, recording: Recording, source: _LayoutReader) -> Iterator[str]:
     layout, file = account.layout, recording.file
     format_name = file.format if file and file.format != "csv" else layout.format
     yield f"{account.name}: {format_name}, {account.frames:,} frames"

@@ -26,7 +26,7 @@ def config_of(layout: Layout, plan: ReadPlan) -> dict[str, Any]:
 
 
 def notes_on(plan: ReadPlan) -> list[str]:
-    """What no key states."""
+    """Describe the parts of a plan that no config key states."""
     notes = [f"Left in doubt: {plan.problem}."] if plan.problem else []
     if plan.wind_column:
         notes.append(f"{plan.wind_column} is the wind's. If it is the vehicle's, map it as the channel `speed`.")

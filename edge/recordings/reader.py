@@ -40,7 +40,7 @@ def open_recordings(paths: Sequence[Path], options: LogOptions) -> Iterator[Reco
 def _checked_against(track: History, recording: Recording) -> Iterator[Delivery]:
     first_s, last_s, overlaps = math.inf, -math.inf, False
     for delivery in recording.deliveries:
-        yield delivery  # Before the check, so that a file which is passed over after its first block is not refused.
+        yield delivery  # This comes before the check, so that a file which is passed over later is not refused.
         if delivery.block.layout.zone_assumed:
             raise zone_needed(delivery.source)
         if not overlaps:
@@ -91,7 +91,7 @@ def _overridden(vehicles_own: SourceFacts, options: LogOptions) -> SourceFacts:
 def _deliveries(file: Log, output: Path | None) -> Iterator[Delivery]:
     for block in file:
         yield Delivery(file.path.name, block)
-    if output:  # Only now, since an earlier output that is passed over may well be replaced.
+    if output:  # The output is checked only now, since an earlier one that is passed over may well be replaced.
         check_not_an_input(output, [file.path])
     if dropped := file.counts.corrupt:
         log.warning(f"{file.path.name}: dropped {dropped:,} cut or damaged line{'s' * (dropped > 1)}.")

@@ -21,7 +21,7 @@ class LogOptions:
     output: Path | None = None
     """What the command will write, which must not turn out to be one of the logs in a folder."""
     tracks_read: dict[Path, History] = field(default_factory=dict, compare=False, repr=False)
-    """So that a command reads its track once."""
+    """Tracks are kept here, so that a command reads each once."""
 
 
 class Delivery(NamedTuple):

@@ -1,6 +1,5 @@
 """Matching a source's columns to the channels and units that a monitor wants."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,15 +7,9 @@ import numpy as np
 
 from edge.scoring.column_order import ColumnOrder
 from edge.scoring.facts import SourceFacts
+from edge.scoring.methane_unit import MethaneUnit
 from firmware_bridge.channels import CH4, SPEED, ColumnError, channel_of, conversion, find_column, find_columns
 from firmware_bridge.frames import Block, Channel, Floats, Layout
-
-_CLEAN_AIR_PPM = (1.5, 5.0)
-_STEADY_SHARE = 0.1
-_ORDINARY_AIR_UNDER_PPM = 2.5
-_STEEP_RISE = 1.1
-_WARMING_FROM = 100.0
-_LIKE_PPB_FROM = 1000.0  # Air holds about 1,900 ppb.
 
 
 def locate(wanted: Sequence[Channel], layout: Layout, facts: SourceFacts) -> list[tuple[int, Channel] | None]:
@@ -62,15 +55,13 @@ class Selection:
         self._columns = tuple(index for _, (index, _) in pairs)
         conversions = [conversion(column, channel.unit) for channel, (_, column) in pairs]
         self._conversions = np.array(conversions).T if set(conversions) - {(1, 0)} else None
-        self._unsettled = next(
-            ((slot, at[1].name) for slot, at in enumerate(located) if wanted[slot] == CH4 and at and not at[1].unit),
-            None,
-        )
-        self._order: tuple[int, ColumnOrder] | None = None
-        if facts.columns and CH4 in wanted and (at := located[wanted.index(CH4)]) and at[1].unit in ("", CH4.unit):
-            self._order = wanted.index(CH4), ColumnOrder(layout, at[0])
-        self._last_ch4 = 0.0
-        self._is_warming, self._began_cold = True, False
+        self._screens: list[ColumnOrder | MethaneUnit] = []
+        if CH4 in wanted and (methane := located[wanted.index(CH4)]):
+            (index, column), self._methane_slot = methane, wanted.index(CH4)
+            if facts.columns and column.unit in ("", CH4.unit):
+                self._screens.append(ColumnOrder(layout, index))
+            if not column.unit:
+                self._screens.append(MethaneUnit(column.name, self.settled_units))
 
     def read(self, block: Block) -> Floats:
         values = block.cells.numbers(self._columns)
@@ -79,34 +70,7 @@ class Selection:
         if len(self._columns) < self._width:
             found, values = values, np.full((len(values), self._width), np.nan)
             values[:, self._slots] = found
-        if self._order and not self._order[1].is_trusted:
-            self.unit_doubt = self._order[1].screen(block, values[:, self._order[0]]) or self.unit_doubt
-        if self._unsettled:
-            self._settle_methane_unit(values[:, self._unsettled[0]], self._unsettled[1])
+        for screen in self._screens:
+            if not screen.is_trusted:
+                self.unit_doubt = screen.screen(block, values[:, self._methane_slot]) or self.unit_doubt
         return values
-
-    def _settle_methane_unit(self, ch4: Floats, column: str) -> None:
-        """Clean air shows that it is ppm, so a later 2,000 ppm is never doubted.
-
-        Until then a lower reading is taken as ppm, since the start may lie in a leak, unless it is part of one long
-        rise or follows a cold start: an analyser in ppb passes through all of those as it warms up.
-        """
-        lowest, highest = _CLEAN_AIR_PPM
-        for row, reading in enumerate(ch4.tolist()):
-            if math.isnan(reading):
-                continue
-            before, self._last_ch4 = self._last_ch4, reading
-            if lowest <= before < highest and (abs(reading / before - 1) < _STEADY_SHARE or reading >= _LIKE_PPB_FROM):
-                self.settled_units[column], self._unsettled = CH4.unit, None
-                return
-            self._is_warming &= reading > before or reading < lowest
-            self._began_cold |= reading < lowest
-            if reading >= _LIKE_PPB_FROM:
-                self.unit_doubt = (
-                    f"CH4 has no unit and reads {reading:g} before any clean air, which looks like ppb. "
-                    "Say which it is with --unit CH4=ppb or --unit CH4=ppm, or under `units` in the config."
-                )
-            is_doubted = reading >= (_WARMING_FROM if self._is_warming or self._began_cold else _LIKE_PPB_FROM)
-            is_steep = reading > max(_ORDINARY_AIR_UNDER_PPM, before * _STEEP_RISE)
-            if is_doubted or (self._began_cold and self._is_warming and is_steep):
-                ch4[row] = np.nan

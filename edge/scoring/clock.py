@@ -12,7 +12,7 @@ from firmware_bridge.timing import lower_median
 
 _STAMPS_KEPT = 6
 _FROZEN_AFTER_S = 2.0
-_FROZEN_AFTER_RUNS = 3  # Times the rows that usually share a stamp.
+_FROZEN_AFTER_RUNS = 3  # This multiplies the number of rows that usually share a stamp.
 _FIRST_FROZEN_AFTER_ROWS = 20
 _SET_FORWARD_S = 5.0
 _UNTIMED_PERIOD_S = 1.0
@@ -28,7 +28,7 @@ class SourceClock:
         self._offset_s = self._arrival_s = 0.0
         self._rows = 0
         self._stamps: deque[tuple[float, int, float]] = deque(maxlen=_STAMPS_KEPT)
-        """The last few that differed, each with its first row and that row's arrival."""
+        """These are the last few distinct stamps, each with its first row and that row's arrival."""
         self._offset_before_step_back_s: float | None = None
         self._bursts = _Bursts()
 
@@ -81,7 +81,7 @@ class SourceClock:
             self._offset_before_step_back_s = self._offset_s
         if self._rows and (is_first or was_set_forward or stamp_s + self._offset_s < self._now_s or step_s < 0):
             before_s, self._offset_s = self._offset_s, self._now_s + max(waited_s, self._usual()[0]) - stamp_s
-            if arrival_s:  # So that the step is never taken for the device's pace.
+            if arrival_s:  # The step must never be taken for the device's pace.
                 shift_s = before_s - self._offset_s
                 shifted = [(old_s + shift_s, row, at_s) for old_s, row, at_s in self._stamps]
                 self._stamps = deque(shifted, _STAMPS_KEPT)
@@ -100,7 +100,7 @@ class SourceClock:
         return waited_s if has_no_stamp or arrival_s - first_arrival_s > _FROZEN_AFTER_S else 0.0
 
     def _usual(self) -> tuple[float, float]:
-        """The time from row to row, and how many rows share a stamp. Both are 0 until they have shown."""
+        """Return the usual period, and how many rows share a stamp. Both are 0 until enough stamps have come."""
         steps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(self._stamps) if b[0] > a[0]]
         return lower_median([step_s / max(rows, 1) for step_s, rows in steps]), lower_median(
             [rows for _, rows in steps]
@@ -116,7 +116,7 @@ class SourceClock:
         if offset_s is not None and abs(stamp_s + offset_s - self._now_s) <= waited_s + _SET_FORWARD_S:
             return True
         if self._is_frozen() and waited_s < _PAUSE_S and stamp_s + self._offset_s - self._now_s >= _SET_FORWARD_S:
-            return True  # It had stood still for longer than was seen, as when the daemon starts during a freeze.
+            return True  # The clock had frozen before we saw it, as when the daemon starts during a freeze.
         is_far_ahead = stamp_s - last_s > 2 * (arrival_s - last_arrival_s) + _SET_FORWARD_S
         return is_far_ahead and waited_s < _PAUSE_S + self._usual()[0] and self._keeps_real_time()
 

@@ -15,7 +15,7 @@ _CH4_DRY, _WATER = Channel("CH4_dry"), Channel("H2O")
 
 
 def reads_like(value: float, usual: tuple[float, float]) -> bool:
-    """A whole number is a code or a counter."""
+    """Whether a value is in a gas's usual range. A whole number is more likely a code or a counter."""
     return usual[0] <= value <= usual[1] and not value.is_integer()
 
 

@@ -55,7 +55,7 @@ class History:
         """Take in rows of which only some hold a reading. Gives each row the last one, and that reading's age."""
         self.forget_before(times_s[0])
         is_read = ~np.isnan(readings).all(axis=1)
-        latest = len(self._times_s) - 1 + is_read.cumsum()  # By row, since rows may share a time.
+        latest = len(self._times_s) - 1 + is_read.cumsum()  # The search goes by row, since rows may share a time.
         self.extend(times_s[is_read].tolist(), readings[is_read])
         return self._held(latest, times_s)
 
@@ -87,7 +87,7 @@ class History:
 
 
 def _on_curve(times_s: Floats, values: Floats, at_s: Floats) -> Floats:
-    """Between the middle two of four readings. A straight line would cut the corners of a fast signal.
+    """Interpolate between the middle two of four readings. A line would cut the corners of a fast signal.
 
     It bends only as far as both ends agree, so a step or a spike never makes it overshoot.
     """

@@ -57,7 +57,7 @@ class Join:
         self.disconnect(source)
         try:
             selection = Selection(POSITION, layout, facts)
-        except ColumnError:  # Its own monitors report that, if they need the column.
+        except ColumnError:  # The source's own monitors report the bad column, if they need it.
             return
         if all(selection.present[:2]):
             self._live[source] = _LivePositions(selection)

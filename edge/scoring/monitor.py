@@ -31,7 +31,7 @@ class Readings(msgspec.Struct, gc=False):
     age_s: Floats | None = None
     """How old each value is, for a source that sends its channels apart."""
     reports: Sequence[Sequence[Report]] = ()
-    """Those of each row, for a monitor that `reads_reports`. Empty for a source that sends none."""
+    """These are each row's trouble-code reports, for a monitor that `reads_reports`."""
 
 
 class MonitorState(msgspec.Struct, tag_field="kind"):
@@ -78,7 +78,7 @@ class Monitor(ABC):
     reads_reports = False
     """Whether it wants each frame as it came, with its reports. NaN then means that a channel was not read."""
     state: MonitorState | None = None
-    """It changes this in place."""
+    """The monitor changes its state in place."""
     windows: object = None
     """What it holds of recent frames. That is handed to a monitor that replaces it in mid-stream, and never stored."""
 

@@ -74,7 +74,7 @@ class Scored(msgspec.Struct, gc=False):
         return records
 
 
-class _Source(msgspec.Struct):
+class _BoundSource(msgspec.Struct):
     name: str
     facts: SourceFacts
     layout: Layout
@@ -113,7 +113,7 @@ class Pipeline:
         self._id_prefix = id_prefix
         self._on_problem, self._on_failure = on_problem, on_failure
         self._ids_given: Counter[str] = Counter()
-        self._sources: dict[str, _Source] = {}
+        self._sources: dict[str, _BoundSource] = {}
         self._states: defaultdict[str, SourceStates] = defaultdict(lambda: SourceStates(self._new_id))
 
     @property
@@ -184,7 +184,9 @@ class Pipeline:
     def connect(self, source_name: str, layout: Layout) -> list[Event]:
         """Bind monitors to a source's columns, as `score` does by itself. Returns the events of any that lose it."""
         facts = self.facts_of(source_name)
-        source = self._sources.setdefault(source_name, _Source(source_name, facts, layout, self._states[source_name]))
+        source = self._sources.setdefault(
+            source_name, _BoundSource(source_name, facts, layout, self._states[source_name])
+        )
         source.layout, source.states.own.format, source.states.own.preamble = layout, layout.format, layout.preamble
         self._join.connect(source_name, layout, facts)
         return self._bind(source)
@@ -254,7 +256,7 @@ class Pipeline:
 
     def _score_unbroken(
         self,
-        source: _Source,
+        source: _BoundSource,
         block: Block,
         clock_s: Sequence[float],
         first_row: int,
@@ -279,13 +281,13 @@ class Pipeline:
                 event.monitor = name
                 row_events.append((first_row + row, event))
 
-    def _note_methane_check(self, source: _Source, selection: Selection) -> None:
+    def _note_methane_check(self, source: _BoundSource, selection: Selection) -> None:
         source.states.own.units |= selection.settled_units
         doubt, selection.unit_doubt, selection.settled_units = selection.unit_doubt, None, {}
         if doubt:
             self._on_problem(f"{source.name}: {doubt}")
 
-    def _bind(self, source: _Source) -> list[Event]:
+    def _bind(self, source: _BoundSource) -> list[Event]:
         bound: dict[str, Feed] = {}
         memories: dict[str, Memory] = {}
         states, required = source.states, source.facts.monitors
@@ -311,7 +313,7 @@ class Pipeline:
             self._on_problem(f"Monitor {name!r} cannot read {source.name}: {unbound[name]}.")
         return events
 
-    def _start(self, source: _Source, model: LoadedModel, memory: Memory) -> Feed | str:
+    def _start(self, source: _BoundSource, model: LoadedModel, memory: Memory) -> Feed | str:
         """A model at work on a source, or the reason that it cannot be."""
 
         def column_of(channel: Channel) -> Channel | None:
@@ -341,7 +343,7 @@ class Pipeline:
             self._on_failure(name, error)
             return f"it failed to start: {error}"
 
-    def _restart(self, source: _Source) -> list[Event]:
+    def _restart(self, source: _BoundSource) -> list[Event]:
         events = source.states.interrupt(source.bound)
         for name, bound in source.bound.items():
             source.states.by_monitor[name].alarms.restart_streaks()

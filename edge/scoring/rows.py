@@ -13,7 +13,7 @@ from firmware_bridge.frames import Floats
 DEFAULT_PERIOD_S = 1.0
 MAX_WAIT_S = 5.0
 """How long a row waits for a channel's next reading, unless two periods are longer. A slower channel is held."""
-_TIME_DIGITS = 6  # So that a stamp on a multiple of the period equals it.
+_TIME_DIGITS = 6  # Rounding makes a stamp on a multiple of the period equal that multiple.
 
 
 class Rows(msgspec.Struct, gc=False):
@@ -68,7 +68,7 @@ class PeriodicRows:
         return self._rows(np.array([math.inf]), [self._last_offset_s])
 
     def _add_ticks(self, clock_s: list[float]) -> None:
-        """Those from each frame up to the next. A gap in the frames gets only its first, so none is invented."""
+        """Add the rows' times from each frame up to the next. A gap gets only one, so that no row is invented."""
         ticks = [math.ceil((now_s - 0.4 * 10**-_TIME_DIGITS) / self._period_s) for now_s in clock_s]
         for (first, stop), (start_s, end_s) in zip(pairwise(ticks), pairwise(clock_s), strict=True):
             if first < stop:

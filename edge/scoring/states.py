@@ -29,10 +29,10 @@ class SourceState(MonitorState, tag="source"):
 
     format: str = ""
     preamble: bytes = b""
-    """That of its last layout, since a device may send its header only once."""
+    """The preamble of its last layout is kept, since a device may send its header only once."""
     units: dict[str, str] = msgspec.field(default_factory=dict)
     stale_after_s: float = 0.0
-    """How long a silence was too long, at the pace that it last had."""
+    """A longer silence made it stale, at the pace that it last had."""
 
     def relearn(self) -> None:
         self.units.clear()

@@ -10,7 +10,7 @@ from edge.update.repository import Plan, Release, bundle_name
 from edge.update.settings import UpdateSettings
 from edge.update.slots import MAX_REASON_CHARACTERS
 from edge.update.staging import deliver, vet
-from edge.update.store import Check, Outcome, Store
+from edge.update.store import Outcome, UpdateCheck, UpdateStore
 from edge.update.trust import verified_plan
 from firmware_bridge.errors import RoadwatchError
 
@@ -19,8 +19,8 @@ MAX_WRONG_DOWNLOADS = 5
 
 
 def check_for_update(
-    store: Store, settings: UpdateSettings, vehicle: str, budget_mib: float | None, *, by_technician: bool
-) -> Check:
+    store: UpdateStore, settings: UpdateSettings, vehicle: str, budget_mib: float | None, *, by_technician: bool
+) -> UpdateCheck:
     """Whatever goes wrong is in the result, which the daemon passes on. Raises OSError if that cannot be stored."""
     run = _UpdateCheck(store, settings, vehicle, budget_mib, by_technician)
     try:
@@ -38,13 +38,13 @@ def check_for_update(
 
 class _UpdateCheck:
     def __init__(
-        self, store: Store, settings: UpdateSettings, vehicle: str, budget_mib: float | None, by_technician: bool
+        self, store: UpdateStore, settings: UpdateSettings, vehicle: str, budget_mib: float | None, by_technician: bool
     ) -> None:
         self._store = store
         self._settings = settings
         self._budget_mib = budget_mib
         self._by_technician = by_technician
-        self.check = Check(time=time.time(), outcome="failed", vehicle=vehicle)
+        self.check = UpdateCheck(time=time.time(), outcome="failed", vehicle=vehicle)
         # The count outlasts checks that get no plan, or each trip out of coverage would start it again.
         if (earlier := store.check.read()) and earlier.wrong_downloads and not by_technician:
             self.check = replace(self.check, plan=earlier.plan, wrong_downloads=earlier.wrong_downloads)

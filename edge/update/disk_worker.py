@@ -12,7 +12,7 @@ from edge.bundle.manifest import BundleError
 from edge.scoring.monitor import Bundle
 from edge.update.slots import Offer, Slots
 from edge.update.status import status_of
-from edge.update.store import Gateway, Store
+from edge.update.store import Gateway, UpdateStore
 
 SAVES_A_TRIAL = 10
 """Progress is saved by tenths, so a power cut costs little of a trial and a long one does not wear the card."""
@@ -34,7 +34,7 @@ def errors_naming(name: str, path: Path) -> Iterator[None]:
         raise BundleError(str(error).replace(path.name, name)) from error
 
 
-def load_stored(store: Store, offer: Offer, budget_mib: float) -> Bundle:
+def load_stored(store: UpdateStore, offer: Offer, budget_mib: float) -> Bundle:
     """Raises DamagedCopyError, BundleError or OSError."""
     if not store.is_intact(offer):
         raise DamagedCopyError("its stored copy is damaged or missing; the next update fetches it again")
@@ -54,7 +54,7 @@ def _summary(slots: Slots) -> tuple[object, ...]:
 class DiskWorker:
     """The worker does one job at a time, and never queues another behind a card that hangs."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: UpdateStore) -> None:
         self._store = store
         self._thread = ThreadPoolExecutor(1, "update")
         self._job: Future[Bundle | Exception | None] | None = None

@@ -17,12 +17,12 @@ from edge.update.disk_worker import errors_naming
 from edge.update.settings import Terms
 from edge.update.shadow import lost_monitor
 from edge.update.slots import Offer, activated
-from edge.update.store import Gateway, Outcome, Store, crc32_of
+from edge.update.store import Gateway, Outcome, UpdateStore, crc32_of
 from firmware_bridge.errors import RoadwatchError
 
 
 @contextmanager
-def open_store(state: StateFolder) -> Iterator[Store]:
+def open_store(state: StateFolder) -> Iterator[UpdateStore]:
     """Make the store if need be, and be its only updater. Raises RoadwatchError, or OSError."""
     if os.geteuid() == 0 and state.path.is_dir() and (owner := state.path.stat().st_uid):
         user = next((entry.pw_name for entry in pwd.getpwall() if entry.pw_uid == owner), f"'#{owner}'")
@@ -30,13 +30,13 @@ def open_store(state: StateFolder) -> Iterator[Store]:
             f"The daemon could not change what root writes in {state.path}. Run this with `sudo -u {user}`."
         )
     state.create()
-    store = Store(state)
+    store = UpdateStore(state)
     store.create()
     with alone_in(store.path, f"Another update or install is at work in {state.path}. Try again when it has finished."):
         yield store
 
 
-def vet(store: Store, sha256: str, name: str, attempt: str, terms: Terms, budget_mib: float | None) -> Offer:
+def vet(store: UpdateStore, sha256: str, name: str, attempt: str, terms: Terms, budget_mib: float | None) -> Offer:
     """Check a stored bundle's versions, known answers and memory, and that it keeps every running monitor.
 
     With no budget given, the daemon's last one applies. Raises BundleError, which calls the bundle `name`.
@@ -64,7 +64,7 @@ def vet(store: Store, sha256: str, name: str, attempt: str, terms: Terms, budget
     )
 
 
-def deliver(store: Store, offer: Offer, *, by_technician: bool) -> Outcome:
+def deliver(store: UpdateStore, offer: Offer, *, by_technician: bool) -> Outcome:
     """Stage a bundle for the daemon. If none is running, a technician's bundle or the very first is active at once."""
     store.offer.write(offer)
     slots = store.read_slots()

@@ -7,7 +7,7 @@ import msgspec
 from edge.scoring.records import Event
 from edge.system.state import StateFolder
 from edge.update.slots import Rejection, Slot, Slots
-from edge.update.store import Check, Store
+from edge.update.store import UpdateCheck, UpdateStore
 
 REPORTED_REJECTIONS = 3
 
@@ -43,7 +43,7 @@ class UpdateStatus(msgspec.Struct, frozen=True, kw_only=True):
     trials: tuple[Trial, ...] = ()
     rejections: tuple[Rejection, ...] = ()
     """Only the latest few are given, oldest first."""
-    check: Check | None = None
+    check: UpdateCheck | None = None
 
     def lines(self) -> list[str]:
         """Return what a technician should know beyond the active version."""
@@ -65,7 +65,7 @@ def _trial(phase: Literal["shadow", "probation"], slot: Slot, frames_needed: int
     return Trial(phase, slot.offer.version, slot.frames_proven(), frames_needed, waiting_for)
 
 
-def status_of(slots: Slots, check: Check | None) -> UpdateStatus:
+def status_of(slots: Slots, check: UpdateCheck | None) -> UpdateStatus:
     active, trials = slots.active, []
     if active and not active.proven:
         trials.append(_trial("probation", active, active.offer.terms.probation_frames))
@@ -84,5 +84,5 @@ def status_of(slots: Slots, check: Check | None) -> UpdateStatus:
 
 def read_status(state: StateFolder) -> UpdateStatus:
     """Return the status as stored, for when no daemon is running to give it."""
-    store = Store(state)
+    store = UpdateStore(state)
     return status_of(store.read_slots(), store.check.read())

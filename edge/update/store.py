@@ -40,7 +40,7 @@ class Gateway(msgspec.Struct, frozen=True):
     sources: dict[str, WatchedSource] = {}
 
 
-class Check(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class UpdateCheck(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How the updater's last run ended."""
 
     time: float
@@ -109,7 +109,7 @@ def crc32_of(path: Path) -> int:
     return crc
 
 
-class Store:
+class UpdateStore:
     """Making one of these touches nothing on disk."""
 
     def __init__(self, state: StateFolder) -> None:
@@ -120,7 +120,7 @@ class Store:
         self.slots = JsonFile(Slots, self.path / "slots.json", self.path / "slots-copy.json")
         self.gateway = JsonFile(Gateway, self.path / "gateway.json")
         self.offer = JsonFile(Offer, self.path / "offer.json")
-        self.check = JsonFile(Check, self.path / "check.json")
+        self.check = JsonFile(UpdateCheck, self.path / "check.json")
 
     def create(self) -> None:
         for folder in (self.path, self.bundles, self.trust):

@@ -23,7 +23,7 @@ from edge.update.disk_worker import DamagedCopyError, DiskWorker, load_stored
 from edge.update.shadow import Shadow, fails_on, lost_monitor, monitors_on_trial, monitors_with_a_source
 from edge.update.slots import ANY_MONITOR, Offer, Slot, Slots
 from edge.update.status import UpdateEvent, UpdateStatus, status_of
-from edge.update.store import Check, Gateway, Store, WatchedSource
+from edge.update.store import Gateway, UpdateCheck, UpdateStore, WatchedSource
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Block
 
@@ -41,7 +41,7 @@ class Supervisor:
 
     def __init__(self, state: StateFolder, budget_mib: float, facts: Mapping[str, SourceFacts]) -> None:
         """`facts` must be those of the daemon's pipeline, with an entry for each configured source."""
-        self._store = Store(state)
+        self._store = UpdateStore(state)
         self._facts = facts
         self._disk = DiskWorker(self._store)
         remembered = self._store.gateway.read() or Gateway(budget_mib)
@@ -51,7 +51,7 @@ class Supervisor:
         self._has_lost_sources = len(sources) < len(remembered.sources)
         self._slots = Slots()
         self._offer: Offer | None = None
-        self._check: Check | None = None
+        self._check: UpdateCheck | None = None
         self._shadow: Shadow | None = None
         self._events: list[Event] = []
         self._has_memory_to_release = False

@@ -24,13 +24,13 @@ class Reading(msgspec.Struct):
     reason: str | None = None
 
 
-class Monitor(msgspec.Struct):
+class ShownMonitor(msgspec.Struct):
     alarm: bool | None = None
     verdict: Reading | None = None
     is_waiting: bool = False
 
 
-class Alarm(msgspec.Struct):
+class ShownAlarm(msgspec.Struct):
     id: str
     event: str
     text: str
@@ -38,27 +38,27 @@ class Alarm(msgspec.Struct):
     advice: str = ""
 
 
-class Source(msgspec.Struct):
+class ShownSource(msgspec.Struct):
     state: str
     problem: str | None
     rate_hz: float
     age_s: float | None
-    monitors: dict[str, Monitor]
+    monitors: dict[str, ShownMonitor]
     period_s: float = 0.0
-    alarms: list[Alarm] = []
+    alarms: list[ShownAlarm] = []
 
 
-class Journal(msgspec.Struct):
+class ShownJournal(msgspec.Struct):
     problem: str | None = None
 
 
-class Status(msgspec.Struct):
+class ShownStatus(msgspec.Struct):
     daemon: str = "stopped"
     run: str | None = None
     """It begins the id of each plume since the daemon started."""
     monotonic_s: float = 0.0
-    sources: dict[str, Source] = {}
-    journal: Journal | None = None
+    sources: dict[str, ShownSource] = {}
+    journal: ShownJournal | None = None
 
 
 class PlumeEvent(msgspec.Struct):
@@ -72,13 +72,13 @@ class PlumeEvent(msgspec.Struct):
     lon: float | None = None
 
 
-def read_status(state: StateFolder) -> Status:
+def read_status(state: StateFolder) -> ShownStatus:
     """One that cannot be read, or that a killed daemon left, is that of a stopped daemon."""
     with suppress(OSError, ValueError), state.status.open("rb") as file:
         fcntl.flock(file, fcntl.LOCK_SH)
-        status = msgspec.json.decode(file.read(), type=Status)
+        status = msgspec.json.decode(file.read(), type=ShownStatus)
         return status if state.is_locked() else msgspec.structs.replace(status, daemon="stopped")
-    return Status()
+    return ShownStatus()
 
 
 class PlumeFeed:
@@ -98,6 +98,6 @@ class PlumeFeed:
             return []
         self._last_number, plumes = newest, []
         for gateway_time, record in rows:
-            with suppress(ValueError, TypeError):  # An event of another kind.
+            with suppress(ValueError, TypeError):  # The event is of another kind.
                 plumes.append((gateway_time, msgspec.json.decode(record, type=PlumeEvent)))
         return [(time, plume) for time, plume in plumes if plume.event in ("plume_started", "plume")]

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from edge.watch.folder import Alarm, PlumeEvent, Reading, Source, Status
+from edge.watch.folder import PlumeEvent, Reading, ShownAlarm, ShownSource, ShownStatus
 from edge.watch.route import Place, Route, Way
 from firmware_bridge.places import offset_m
 
@@ -15,7 +15,7 @@ TRACE_S = 300.0
 _OLD_AFTER_S = 2.5  # The status is written each second and the page asks twice a second, so trouble shows in 5 s.
 _LATE_AFTER_PERIODS = 1.5
 _AGE_ROUNDING_S = 0.05
-_NEW_PLUME_S = 3.0  # Even one that has ended shows for this long. By then the status lists it, if it is still open.
+_NEW_PLUME_S = 3.0  # Even a plume that has ended shows for this long. By then the status lists one that is still open.
 _PLUMES_KEPT, _PLUMES_KEPT_S = 200, 12 * 3600.0
 _LEVELS = ("unknown", "low", "medium", "high")
 _SENDING = ("live", "blind")
@@ -90,7 +90,7 @@ class ViewMaker:
         self._started_s: dict[str, float] = {}
 
     def take_plumes(
-        self, events: Sequence[tuple[float, PlumeEvent]], status: Status, wall_s: float, now_s: float
+        self, events: Sequence[tuple[float, PlumeEvent]], status: ShownStatus, wall_s: float, now_s: float
     ) -> None:
         """A peak joins the trace too, since it may fall between two statuses."""
         run = None if _why_down(status, now_s) else status.run
@@ -110,7 +110,7 @@ class ViewMaker:
         self._plumes = dict(list(self._plumes.items())[-_PLUMES_KEPT:])
         self._started_s = {key: at_s for key, at_s in self._started_s.items() if now_s - at_s < _NEW_PLUME_S}
 
-    def view(self, status: Status, now_s: float) -> View:
+    def view(self, status: ShownStatus, now_s: float) -> View:
         down = _why_down(status, now_s)
         fresh = {} if down else status.sources
         sources = [self._health(name, source, is_down=bool(down)) for name, source in status.sources.items()]
@@ -149,7 +149,7 @@ class ViewMaker:
             sources=sources,
         )
 
-    def _health(self, name: str, source: Source, *, is_down: bool) -> Health:
+    def _health(self, name: str, source: ShownSource, *, is_down: bool) -> Health:
         """This shows trouble sooner than the daemon, which waits until it is sure before it raises an event."""
         if is_down:
             return Health(name, "unknown", 0.0, None)
@@ -182,7 +182,7 @@ class ViewMaker:
         return ShownPlume(plume.id, plume.level, plume.max_ch4_ppm, ago_s, self._spot_m(place), way)
 
 
-def _alarm_words(source: str, alarm: Alarm) -> str:
+def _alarm_words(source: str, alarm: ShownAlarm) -> str:
     return " ".join(f"{part}." for part in (alarm.title, alarm.advice) if part) + f" {source}: {alarm.text}"
 
 
@@ -190,7 +190,7 @@ def _rank(level: str | None) -> int:
     return _LEVELS.index(level) if level in _LEVELS else 0
 
 
-def _why_down(status: Status, now_s: float) -> Headline | None:
+def _why_down(status: ShownStatus, now_s: float) -> Headline | None:
     if status.daemon != "running":
         return Headline("unknown", "STOPPED", "roadwatch is not running. Nothing is being watched.")
     if not 0 <= now_s - status.monotonic_s < _OLD_AFTER_S:
@@ -198,7 +198,7 @@ def _why_down(status: Status, now_s: float) -> Headline | None:
     return None
 
 
-def _worst_methane(sources: dict[str, Source]) -> tuple[str | None, Reading]:
+def _worst_methane(sources: dict[str, ShownSource]) -> tuple[str | None, Reading]:
     readings = (
         (name, monitor.verdict)
         for name, source in sources.items()
@@ -218,7 +218,11 @@ def _plume_figures(reading: Reading, plume: PlumeEvent | None) -> tuple[str, flo
 
 
 def _headline(
-    reading: Reading, plume: PlumeEvent | None, healths: list[Health], faults: list[str], sources: dict[str, Source]
+    reading: Reading,
+    plume: PlumeEvent | None,
+    healths: list[Health],
+    faults: list[str],
+    sources: dict[str, ShownSource],
 ) -> Headline:
     """A plume outranks all else. Green needs every source live, and a verdict."""
     trouble = next(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from edge.daemon.mqtt import MESSAGE_FORMAT_VERSION
 from edge.scoring.records import Severity
 from edge.update.status import UpdateStatus
-from edge.update.store import Check
+from edge.update.store import UpdateCheck
 from export.fleet.alarms import MAX_SUMMARY_CHARACTERS, Alarm, Name, ReportedEvent
 
 MAX_MESSAGE_BYTES = 256 * 1024
@@ -39,7 +39,7 @@ class Vehicle(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     bundle: str | None = None
     update: UpdateStatus | None = None
     """None for a daemon that runs a fixed bundle."""
-    problem: Check | None = None
+    problem: UpdateCheck | None = None
     """The updater's last refusal or wait. It outlasts checks that could not reach the server."""
     unwatched: dict[str, str] = {}
     """The sources that are blind or lost, and why."""
@@ -89,7 +89,7 @@ class _ListedAlarm(msgspec.Struct):
     advice: str = ""
 
 
-class _Source(msgspec.Struct):
+class _ReportedSource(msgspec.Struct):
     state: Name = "unknown"
     problem: str | None = None
     frames: Annotated[int, msgspec.Meta(ge=0, le=2**53)] = 0
@@ -105,7 +105,7 @@ class Heartbeat(msgspec.Struct):
     uptime_s: float | None = None
     bundle: Name | None = None
     update: UpdateStatus | None = None
-    sources: dict[Name, _Source] = {}
+    sources: dict[Name, _ReportedSource] = {}
 
     def open_alarms(self) -> dict[str, ReportedEvent]:
         """By id, each as the event that opened it."""

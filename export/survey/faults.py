@@ -4,18 +4,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from edge.scoring.records import Event
+from edge.scoring.records import AlarmEvent
 from export.times import plausible_time
 
 _OPENERS = {
     "fault_cleared": ("fault_raised",),
     "sensor_back": ("sensor_lost",),
     "source_back": ("source_lost", "source_blind"),
+    "source_problem_cleared": ("source_problem",),
     "trouble_code_cleared": ("trouble_code",),
 }
 _LASTING = {opener for openers in _OPENERS.values() for opener in openers}
 _PLUME_EVENTS = ("plume", "plume_started")
-_NO_DETAIL = {"type", "sensor", *Event.__struct_fields__}
+_NO_DETAIL = {"type", "sensor", *AlarmEvent.__struct_fields__}
 _MAX_DETAIL_CHARACTERS = 400
 
 
@@ -45,9 +46,8 @@ def faults_of(events: Iterable[Mapping[str, Any]], vehicle: str | None) -> list[
             if fault := still_open.pop((opener, episode), None):
                 fault.ended, fault.end_s = True, time_s
         if name not in _OPENERS and name not in _PLUME_EVENTS:
-            fault = FaultPeriod(
-                _what(name, event), vehicle, source, _detail(event), time_s, event.get("seq"), name in _LASTING
-            )
+            lasts = name in _LASTING and (name != "source_problem" or "phase" in event)  # 2.0.0 never ended those.
+            fault = FaultPeriod(_what(name, event), vehicle, source, _detail(event), time_s, event.get("seq"), lasts)
             faults.append(fault)
             still_open[name, episode] = fault
     return faults

@@ -45,7 +45,8 @@ def survey_geojson(findings: Findings) -> bytes:
 
 
 def _plume_feature(sighting: Sighting, leak_rank: int | None) -> dict[str, Any]:
-    properties = msgspec.structs.asdict(sighting.plume)
+    properties: dict[str, Any] = msgspec.to_builtins(sighting.plume)
+    del properties["type"]
     properties |= {"marks": " ".join(sighting.plume.marks), "vehicle": sighting.vehicle, "leak_rank": leak_rank}
     return _feature("plume", _point(sighting.position), properties)
 

@@ -21,7 +21,7 @@ from edge.journal.entries import JournalHealth, with_fields
 from edge.scoring.alarms import ListedAlarm
 from edge.update.slots import Rejection
 from edge.update.status import UpdateStatus
-from edge.update.store import Check
+from edge.update.store import UpdateCheck
 from export.fleet.collector import SETTLED_AFTER_S
 from export.fleet.database import default_reports_path
 from tests.benchmarks.markdown import markdown_table
@@ -57,7 +57,7 @@ def messages_of(number, plan):
     if planned != plan.releases[0] and number % ONE_REJECTS_IN == 0:
         release = plan.releases[0]
         rejections = (Rejection(planned.version, planned.sha256, "1", "in shadow, methane fell silent", False),)
-    check = Check(time=now, outcome="current", vehicle=name, version=planned.version, sha256=planned.sha256)
+    check = UpdateCheck(time=now, outcome="current", vehicle=name, version=planned.version, sha256=planned.sha256)
     status = Status(
         run=f"{number:012x}",
         gateway_time=now,

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.monitors.sensors.pace import Pace, Settling, gap_s
+from edge.monitors.sensors.pace import FrameGate, Settling, gap_s
 from edge.recordings.replay import MAX_GAP_BETWEEN_FILES_S
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Floats
@@ -62,13 +62,13 @@ def _fresh_starts(table: Table) -> NDArray[np.bool_]:
 
 def judged_rows(table: Table, period_s: float | None, settling: Settling) -> NDArray[np.bool_]:
     """The rows that a gateway would neither thin away nor spend settling."""
-    pace = Pace(period_s, settling)
+    pace = FrameGate(period_s, settling)
     judged = []
     for now_s, frame, is_fresh_start in zip(
         table.time_s.tolist(), table.values, _fresh_starts(table).tolist(), strict=True
     ):
         if is_fresh_start:
-            pace = Pace(period_s, settling)
+            pace = FrameGate(period_s, settling)
         judged.append(pace.is_due(None if math.isnan(now_s) else now_s, frame.tolist()) and not pace.settling)
     return np.array(judged, dtype=np.bool_)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from edge.monitors.sensors.repair import Profile
+from edge.monitors.sensors.repair import ChannelProfile
 from edge.monitors.sensors.stuck import StuckWatch
 from firmware_bridge.frames import Floats
 
@@ -20,7 +20,9 @@ _JITTER_SDS = 0.05
 _RESTING_SHARE = 0.05
 
 
-def fit_profiles(training: Floats, calibration: Floats, wander: Floats, *, with_rules: bool) -> tuple[Profile, ...]:
+def fit_profiles(
+    training: Floats, calibration: Floats, wander: Floats, *, with_rules: bool
+) -> tuple[ChannelProfile, ...]:
     """Without rules, the range only keeps absurd values out of the graph, and no sensor is ever stuck."""
     low, high = training.min(axis=0), training.max(axis=0)
     span = np.maximum(high - low, _SPAN_IN_WANDERS * wander)
@@ -30,11 +32,11 @@ def fit_profiles(training: Floats, calibration: Floats, wander: Floats, *, with_
     usual_low, usual_high = np.percentile(healthy, [0.1, 99.9], axis=0)
     lowest, highest = np.minimum(low - margin, usual_low), np.maximum(high + margin, usual_high)
     columns = np.column_stack([training.mean(axis=0), np.hypot(training.std(axis=0), wander), span, lowest, highest])
-    profiles = [Profile(*row) for row in columns.tolist()]
+    profiles = [ChannelProfile(*row) for row in columns.tolist()]
     return _with_stuck_limits(profiles, healthy) if with_rules else tuple(profiles)
 
 
-def _with_stuck_limits(profiles: Sequence[Profile], values: Floats) -> tuple[Profile, ...]:
+def _with_stuck_limits(profiles: Sequence[ChannelProfile], values: Floats) -> tuple[ChannelProfile, ...]:
     profiles = [
         _with_jitter_and_resting_value(profile, readings) for profile, readings in zip(profiles, values.T, strict=True)
     ]
@@ -51,7 +53,7 @@ def _with_stuck_limits(profiles: Sequence[Profile], values: Floats) -> tuple[Pro
     )
 
 
-def _with_jitter_and_resting_value(profile: Profile, readings: Floats) -> Profile:
+def _with_jitter_and_resting_value(profile: ChannelProfile, readings: Floats) -> ChannelProfile:
     steps = np.abs(np.diff(readings))
     jitter = min(_JITTER_SDS * profile.sd, np.percentile(steps[steps > 0], 25) if steps.any() else np.inf)
     levels, counts = np.unique(readings, return_counts=True)

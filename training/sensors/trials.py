@@ -12,7 +12,7 @@ from edge.monitors.sensors.monitor import SensorsSpec
 from edge.monitors.sensors.pace import Settling
 from edge.monitors.sensors.paper import PaperRecipe
 from edge.monitors.sensors.records import SensorFaultRaised
-from edge.monitors.sensors.repair import Profile
+from edge.monitors.sensors.repair import ChannelProfile
 from edge.scoring.monitor import LoadedModel
 from edge.scoring.records import Event
 from firmware_bridge.emulator.faults import SensorFaultKind, distort
@@ -26,25 +26,25 @@ _FEW_WINDOWS = 4
 _STRETCHES = 30
 
 
-class InjectedFault(NamedTuple):
+class TrialFault(NamedTuple):
     label: str
     kind: SensorFaultKind
     size: float = 0.0
     measure: Literal["span", "sd"] = "sd"
 
-    def size_for(self, profile: Profile) -> float:
+    def size_for(self, profile: ChannelProfile) -> float:
         return self.size * (profile.span if self.measure == "span" else profile.sd)
 
 
-LARGE_BIAS = InjectedFault("25% bias", "bias", 0.25, "span")
-STUCK = InjectedFault("stuck", "stuck")
+LARGE_BIAS = TrialFault("25% bias", "bias", 0.25, "span")
+STUCK = TrialFault("stuck", "stuck")
 FAULTS = (
     LARGE_BIAS,
-    InjectedFault("0.5 sd bias", "bias", 0.5),
-    InjectedFault("0.4 sd bias", "bias", 0.4),
-    InjectedFault("drift to 1 sd", "drift", 1.0),
+    TrialFault("0.5 sd bias", "bias", 0.5),
+    TrialFault("0.4 sd bias", "bias", 0.4),
+    TrialFault("drift to 1 sd", "drift", 1.0),
     STUCK,
-    InjectedFault("1 sd noise", "noise", 1.0),
+    TrialFault("1 sd noise", "noise", 1.0),
 )
 
 
@@ -123,17 +123,17 @@ def _without_memory(model: LoadedModel) -> LoadedModel:
 @dataclass(frozen=True)
 class Trials:
     sensors: tuple[str, ...]
-    faults: tuple[InjectedFault, ...]
+    faults: tuple[TrialFault, ...]
     counts: Floats
     """For each fault, sensor and window, this counts frames that named the sensor, that alarmed, and that had a Q."""
 
-    def detection(self, fault: InjectedFault) -> Estimate:
+    def detection(self, fault: TrialFault) -> Estimate:
         return ratio(self._units(fault)[:, 1:])
 
-    def isolation(self, fault: InjectedFault) -> Estimate:
+    def isolation(self, fault: TrialFault) -> Estimate:
         return ratio(self._units(fault)[:, :2])
 
-    def _units(self, fault: InjectedFault) -> Floats:
+    def _units(self, fault: TrialFault) -> Floats:
         """Whole windows are the units to resample. If they are too few, each sensor in each window is a unit."""
         counts = self.counts[self.faults.index(fault)]
         return np.asarray(counts.sum(axis=0) if counts.shape[1] >= _FEW_WINDOWS else counts.reshape(-1, 3))
@@ -159,7 +159,7 @@ def inject(
     table: Table,
     starts: Sequence[int],
     length: int = WINDOW_ROWS,
-    faults: Sequence[InjectedFault] = FAULTS,
+    faults: Sequence[TrialFault] = FAULTS,
     most_sensors: int | None = None,
 ) -> Trials:
     """Score each window, after the healthy rows before it, with each fault on each sensor in turn."""

@@ -75,7 +75,7 @@ class _Recent:
         since_alarm_s = np.array(self.clock_s[rows]) - clip.alarm_clock_s
         values = np.frombuffer(bytes(self.values)).reshape(-1, len(self.channels))[rows]
         kept = (since_alarm_s <= clip.after_s) & (since_alarm_s >= (-math.inf if clip.is_fault else -BEFORE_A_PLUME_S))
-        kept[clip.alarm_row - first] = True  # However far apart the rows are.
+        kept[clip.alarm_row - first] = True  # Some rows are kept, however far apart they are.
         columns = {
             channel: column
             for channel, column in zip(self.channels, values[kept].T, strict=True)

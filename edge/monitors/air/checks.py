@@ -18,12 +18,12 @@ class LeakDown:
 
     WINDOW_S, SHORT_WINDOW_S = 120.0, 40.0
     SETTLING_S = 5.0
-    """After the engine stops or a brake is worked, which takes air."""
+    """Pressure is given this long to settle after the engine stops or a brake is worked."""
     GROSS_LEAK_LIMITS = 5.0
     """A leak of this many times the limit is raised from the short window, as the tanks may not last the long one."""
     LEAST_START_KPA = 60 * KPA_A_PSI
     DOUBT_PSI_PER_MIN = 0.6
-    """One step of the reading in a window. A figure that is no further over the limit must be found twice."""
+    """This is one step of the reading in a window. A figure that is no further over the limit must be found twice."""
     _TRY_EVERY_S = 5.0
     _LEAST_READINGS = 9
     _BEND = 0.1  # A leak slows as the tank empties, so it strays from the line by up to this share of its fall.
@@ -60,13 +60,13 @@ class LeakDown:
         return measured
 
     def _over(self, window_s: float, least_limits: float) -> Measurement | None:
-        """The worst circuit's figure for the last `window_s`, if that is steady, and at least so many limits."""
+        """Measure the worst circuit over the last `window_s`, if its fall is even and passes that many limits."""
         last, limit = self._moments[-1], self._limit + bool(self._brakes_held)
         if last.at_s - self._moments[0].at_s < window_s:
             return None
         moments = [moment for moment in self._moments if last.at_s - moment.at_s <= window_s]
         fall_kpa = max(kpa - last.pressures_kpa.get(name, kpa) for name, kpa in moments[0].pressures_kpa.items())
-        if fall_kpa / KPA_A_PSI < least_limits * limit * window_s / 120:  # Under half of that fall needs no fit.
+        if fall_kpa / KPA_A_PSI < least_limits * limit * window_s / 120:  # A fall of under half the limit needs no fit.
             return None
         measurements = []
         for circuit in last.pressures_kpa:
@@ -81,7 +81,7 @@ class LeakDown:
         return None
 
     def _fitted(self, circuit: str, times_s: Floats, kpa: Floats, *, limit: float) -> Measurement | None:
-        """None where air was used or added: that shows as steps, and a leak as an even fall."""
+        """Fit a line, or return None if air was used or added. That shows as steps, and a leak as an even fall."""
         minutes = (times_s[2:-2] - times_s[0]) / 60
         kpa = np.median(np.lib.stride_tricks.sliding_window_view(kpa, 5), axis=1)  # A frame of zeros drops out.
         slope, start_kpa = np.polyfit(minutes, kpa, 1)

@@ -7,14 +7,14 @@ import msgspec
 
 from edge.monitors.air.records import Measurement, Moment
 
-_TURN_KPA = 20.0  # More than pressure flickers by.
+_TURN_KPA = 20.0  # A rise must be larger than the reading's flicker.
 _LONGEST_STEP_S = 15.0  # A compressor at work lifts the pressure by one step of the reading within this.
 _GOVERNOR_RANGE_KPA = 250.0  # This far below the pressure at which it cuts out, any governor has cut in.
 
 
 class Charge(NamedTuple):
     seconds: float
-    """Spent charging, that were not counted before."""
+    """The compressor has charged for this long since the last count."""
     has_begun: bool
 
 
@@ -51,7 +51,7 @@ class Duty(msgspec.Struct):
 
     WINDOW_S = 1200.0
     LEAST_WINDOWS, MOST_WINDOWS = 6, 30
-    """To learn from. It then stops, or a leak that grows slowly would become the usual."""
+    """The usual duty is learnt from this many windows. Learning then stops, or a slow leak would become usual."""
     HIGH_TIMES, HIGH_POINTS = 2.0, 25.0
     """The limit is the larger of these above the usual. Town driving alone can double the duty of the open road."""
     HIGHEST_LIMIT_PERCENT = 90.0
@@ -64,7 +64,7 @@ class Duty(msgspec.Struct):
         percent, limit = round(min(100 * self.charging_s / self.running_s, 100.0), 1), None
         self.running_s = self.charging_s = 0.0
         if len(self.usual_percents) >= self.LEAST_WINDOWS:
-            from statistics import median  # It brings `random` and `fractions`, which no other daemon needs.
+            from statistics import median  # The import brings `random` and `fractions`, which no other daemon needs.
 
             usual = median(self.usual_percents)
             limit = round(min(max(usual * self.HIGH_TIMES, usual + self.HIGH_POINTS), self.HIGHEST_LIMIT_PERCENT), 1)

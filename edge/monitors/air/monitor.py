@@ -192,7 +192,7 @@ class AirMonitor(Monitor):
         rule, faults = measured.rule, self._faults
         figure: dict[str, Any] = {"value": measured.value, "unit": UNITS[rule], "limit": measured.limit}
         figure |= {"rule": rule, "circuit": measured.circuit}
-        if rule != "low_pressure":  # That is watched all the time, and never finishes.
+        if rule != "low_pressure":  # Low pressure is watched all the time, so it has no figure to report.
             yield AirCheck(**figure, passed=measured.passed, brakes_held=measured.brakes_held)
         if not measured.passed:
             hold_off = _DOUBTFUL if measured.is_in_doubt else _SURE

@@ -26,7 +26,7 @@ class Moment(NamedTuple):
 
     at_s: float
     step_s: float
-    """Since the moment before, or 0 after a gap."""
+    """This is the time since the moment before, or 0 after a gap."""
     pressures_kpa: dict[str, float]
     """By channel. It is never empty."""
     lowest_kpa: float
@@ -63,7 +63,7 @@ class Measurement(NamedTuple):
 class AirVerdict(Verdict, gc=False):
     fault: bool | None
     rules: tuple[Rule, ...] = ()
-    """Those that are broken."""
+    """These rules are broken now."""
     reason: str | None = None
 
     @property

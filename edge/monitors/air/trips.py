@@ -37,7 +37,7 @@ COUNTERS = (
 
 
 class Trip(msgspec.Struct):
-    """From the end of the last trip, so that a leak-down check made while parked belongs to the drive that follows."""
+    """A trip counts from the end of the last, so that a leak-down check made while parked belongs to the next drive."""
 
     running_s: float = 0.0
     stopped_s: float = 0.0

@@ -20,7 +20,7 @@ class InstrumentChecks:
         stated = {name_key(name) for name in facts.normal_status}
         usual = {name: values for name, values in USUAL_NORMAL_STATUS.items() if name_key(name) not in stated}
 
-        def channel(name: str) -> Channel:  # With no unit, so that values stay in the column's own.
+        def channel(name: str) -> Channel:  # The channels have no unit, so that values stay in the column's own.
             return Channel(channel_of(name).name)
 
         for name in (*facts.normal_status, *facts.set_points):

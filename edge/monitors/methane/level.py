@@ -26,7 +26,7 @@ class LevelRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     """The clean air that the first `starting_s` are judged against, once they are known to lie in a plume."""
     medium_ratio: Annotated[float, msgspec.Meta(gt=1)] = 1.10
     high_enhancement_ppm: _Positive = 1.61
-    """About 6 L/min."""
+    """A leak of about 6 L/min gives this rise."""
     min_plausible_ppm: _Positive = 1.5
     """No air on Earth holds less, so the analyser is starting, broken or breathing a test gas."""
 

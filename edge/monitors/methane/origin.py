@@ -19,7 +19,7 @@ _MAX_LAGS_EACH_WAY = 10
 _MIN_SAMPLES = 6
 _MIN_ETHANE_NOISE_PPB = 0.1  # No analyser in a vehicle does better, whatever a few frames suggest.
 _ETHANE_IN_PPM_BELOW = 0.2  # Clean air holds 0.5 ppb or more, so a column that stays under this is in ppm.
-_STANDARD_ERRORS = 2.5  # For about 95%, since the lag was picked to fit.
+_STANDARD_ERRORS = 2.5  # This gives about 95%, allowing for a lag that was picked to fit.
 
 
 class Signature(NamedTuple):
@@ -31,7 +31,7 @@ class Signature(NamedTuple):
 
 class _Fit(NamedTuple):
     slope: float
-    """Of the other gas on CH4."""
+    """This is the slope of the other gas on CH4."""
     r_squared: float
     noise: float
     ch4_spread_ppm: float
@@ -40,7 +40,7 @@ class _Fit(NamedTuple):
 
 @np.errstate(all="ignore")  # Damaged readings overflow, and then give no fit.
 def signature_of(samples: Floats, ethane_unit_known: bool) -> Signature:
-    """From the clock, CH4, ethane and CO2 of a plume's frames, and of the clean ones on each side of it."""
+    """Judge a plume's origin from the clock, CH4, ethane and CO2 of its frames and of the clean ones beside it."""
     clock_s, ch4_ppm, ethane, co2_ppm = samples
     if len(clock_s) < _MIN_SAMPLES:
         return Signature()
@@ -59,7 +59,7 @@ def signature_of(samples: Floats, ethane_unit_known: bool) -> Signature:
 
 
 def pooled(signatures: Sequence[Signature]) -> Signature:
-    """A leak's, from its plumes'. Their ratios are weighted by precision, and their scatter widens the uncertainty."""
+    """Pool a leak's plumes. Their ratios are weighted by precision, and their scatter widens the uncertainty."""
     exhaust = 2 * sum(signature.origin == "combustion" for signature in signatures) > len(signatures)
     measured = [(percent, margin) for _, percent, margin in signatures if percent is not None and margin]
     if not measured:

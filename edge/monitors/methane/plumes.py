@@ -55,7 +55,7 @@ class Plume(PlumeStarted, kw_only=True):
     end: float | None
     peak_time: float | None = None
     emission_l_per_min: float | None = None
-    """From the peak's height."""
+    """This rate comes from the peak's height."""
     area_ppm_m: float | None = None
     area_emission_l_per_min: float | None = None
     size: str | None = None

@@ -44,7 +44,7 @@ class Tracers:
         self._cells += readings.values.tobytes()
 
     def signature(self, since_s: float, before_row: int, min_ch4_ppm: float) -> Signature:
-        """Of the frames from a time up to a row of the last block."""
+        """Judge the origin of the frames from a time up to a row of the last block."""
         if not self._clock_s:
             return Signature()
         stop = self._block_start + before_row

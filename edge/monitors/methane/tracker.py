@@ -84,7 +84,7 @@ class PlumeTracker:
         return self._alarms["plume"].found("", PlumeStarted(**plume.so_far())) if plume.level != level_before else []
 
     def _keep_origin_fresh(self, row: int) -> None:
-        """Each time that a plume's frames double, so that a long one has an origin even if a power cut ends it."""
+        """Judge it again each time that a plume's frames double, so that a power cut leaves a long one an origin."""
         self._plume_frames += 1
         if self._state.plume and self._plume_frames >= _FIRST_JUDGED_AT_FRAMES and self._plume_frames.bit_count() == 1:
             self._judge_origin(self._state.plume, row + 1)

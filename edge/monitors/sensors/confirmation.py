@@ -81,7 +81,7 @@ class Confirmer:
         return self._raise_sudden(Confirmation(self._names[sensor], "stuck", start_s, value))
 
     def raise_out_of_range(self, sensor: int, values: Floats, start_s: float | None) -> list[Event]:
-        """Unless the other sensors agree with it: a vehicle may simply go faster than any in training did."""
+        """Raise it unless the other sensors agree, since a vehicle may simply go faster than any in training did."""
         answer = self._relations.answer(values[None], self._faulty())
         error, reading = abs(float(answer.errors[0, sensor])), float(values[sensor])
         if not answer.explained[0] or error <= max(self._relations.limits(1)[sensor], self._relations.spec.least_limit):
@@ -112,7 +112,7 @@ class Confirmer:
         return bool(self._samples.recent.answers(self._ignored()).likelihood[-1] < GROSS_LIKELIHOOD)
 
     def _is_news(self, sample: Sample) -> bool:
-        """An hour at idle, or parked, is one observation and not an hour's worth."""
+        """Whether a sample shows a new state. An hour at idle is one observation, and not an hour's worth."""
         steps = (sample.values - self._last_values) / self._relations.sds
         if np.fmax(steps * steps, 0).sum() > len(steps) * self._relations.spec.steady_step**2:
             self._steady_samples, self._last_values = 0, sample.values
@@ -150,7 +150,7 @@ class Confirmer:
         if not found:
             return []
         confirmed = self._confirmation(found)
-        if found.against_fleet:  # It may have been wrong all along.
+        if found.against_fleet:  # The sensor may have been wrong all along.
             self._samples.forget_baseline()
         return self._raise(confirmed, RECENT_SAMPLES if found.against_fleet else found.samples)
 

@@ -12,19 +12,19 @@ from firmware_bridge.frames import Floats
 GROSS_LIKELIHOOD = -1.0
 """Samples that fit this badly are like no healthy state, so a few of them are enough."""
 
-# How long a fault must show.
+# These say how long a fault must show.
 _FEW_SAMPLES = 4
 _LASTING_SAMPLES, _SAMPLES_A_PART = 112, 16
 _SHOWING_SHARE, _LASTING_SHARE = 1 / 3, 0.8
 _TRUSTED_SHARE = 0.6
 
-# Sizing it.
+# These are for estimating its size.
 _MOST_SUSPECTS = 6
 _SIZING_ROUNDS, _CLOSE_ENOUGH, _LARGEST_STEP = 6, 0.03, 10.0
 
-# Choosing between suspects. Their scores are log densities.
+# These are for choosing between suspects, whose scores are log densities.
 _LEAST_NEIGHBOURS, _ROWS_AT_ONCE = 40, 32
-_NEIGHBOUR_WIDTH = 0.05  # For each sensor.
+_NEIGHBOUR_WIDTH = 0.05  # This many are tried for each sensor.
 _OFFSET_HANDICAP = 0.25  # An amount is more often wrong by a share than by a constant.
 _LEAST_OWN_EXCESS = 0.6
 _CLEAR_LEAD_ERRORS, _SAMPLES_ALIKE = 3.0, 4
@@ -211,7 +211,7 @@ def _samples_since_change_point(answers: Answers, errors: Floats, least: int) ->
 
 
 def _has_lasted(errors: Floats) -> bool:
-    """Whether they show throughout a long stretch, and not only now and then."""
+    """Whether the errors show throughout a long stretch, and not only now and then."""
     if len(errors) < _LASTING_SAMPLES:
         return False
     parts = np.array([interquartile_mean(part) for part in np.array_split(errors, len(errors) // _SAMPLES_A_PART)])
@@ -219,6 +219,6 @@ def _has_lasted(errors: Floats) -> bool:
 
 
 def _leads(differences: Floats) -> bool:
-    """Neighbouring samples are alike, and a season shifts them all, so the lead must also be large in itself."""
+    """Whether one suspect is clearly ahead. Neighbouring samples are alike, so its lead must be large in itself."""
     standard_error = max(differences.std(), _LEAST_SPREAD) * np.sqrt(_SAMPLES_ALIKE / len(differences))
     return bool(differences.mean() > min(_CLEAR_MARGIN + _CLEAR_LEAD_ERRORS * standard_error, _DECISIVE_MARGIN))

@@ -7,7 +7,7 @@ from edge.monitors.sensors.confirmation import Confirmer
 from edge.monitors.sensors.faults import Faults
 from edge.monitors.sensors.records import UNFAMILIAR, SensorsVerdict
 from edge.monitors.sensors.relations import Relations
-from edge.monitors.sensors.repair import Flaws, Profile
+from edge.monitors.sensors.repair import ChannelProfile, Flaws
 from edge.monitors.sensors.sampler import Sample, Sampler
 from edge.monitors.sensors.state import SensorsState
 from edge.monitors.sensors.stuck import StuckWatch
@@ -23,7 +23,7 @@ class Evidence:
         self,
         relations: Relations,
         channels: Sequence[Channel],
-        profiles: Sequence[Profile],
+        profiles: Sequence[ChannelProfile],
         state: SensorsState,
         faults: Faults,
         stuck: StuckWatch,

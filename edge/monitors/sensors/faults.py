@@ -53,7 +53,7 @@ class Faults:
         self.start_s: float | None = None
         """When the current run of alarms began."""
         self.q: float | None = None
-        """The latest, which a confirmed fault quotes."""
+        """This is the latest Q, which a confirmed fault quotes."""
         self._confirmable, self._q_limit = confirmable, q_limit
         self.persistence_frames, self._hold_off = persistence_frames, HoldOff(close_after=persistence_frames)
         self._blamed: list[SensorsVerdict] = []

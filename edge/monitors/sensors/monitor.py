@@ -10,11 +10,11 @@ import numpy as np
 from edge.monitors.sensors.decisions import Positive, ResidualDecision, ResidualRecipe
 from edge.monitors.sensors.evidence import Evidence
 from edge.monitors.sensors.faults import Faults
-from edge.monitors.sensors.pace import Pace, Settling
+from edge.monitors.sensors.pace import FrameGate, Settling
 from edge.monitors.sensors.paper import PaperRecipe, SignatureDecision
 from edge.monitors.sensors.records import SETTLING, SensorLost, SensorsVerdict
 from edge.monitors.sensors.relations import RELATIONS_GRAPH, Relations, RelationsSpec
-from edge.monitors.sensors.repair import FLAWLESS, Flaws, Profile, Repairer
+from edge.monitors.sensors.repair import FLAWLESS, ChannelProfile, Flaws, Repairer
 from edge.monitors.sensors.state import SensorsState
 from edge.monitors.sensors.stuck import StuckWatch
 from edge.scoring.alarms import HoldOff
@@ -33,7 +33,7 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
     name: Name = "sensors"
     recipe: ResidualRecipe | PaperRecipe
     q_limit: Positive
-    profiles: tuple[Profile, ...]
+    profiles: tuple[ChannelProfile, ...]
     precision: tuple[tuple[_Weight, ...], ...]
     """The inverse covariance of the standardised channels, from which a missing one is estimated."""
     period_s: Positive | None = None
@@ -89,7 +89,7 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
 
 class _Windows(msgspec.Struct):
     spec: SensorsSpec
-    pace: Pace
+    pace: FrameGate
     decision: ResidualDecision | SignatureDecision
     stuck: StuckWatch
     faults: Faults
@@ -115,7 +115,7 @@ class SensorsMonitor(Monitor):
 
     def _new_windows(self, context: Context, earlier: _Windows | None) -> _Windows:
         spec, evidence = self._spec, None
-        pace, stuck = Pace(spec.period_s, spec.settling), StuckWatch(spec.profiles)
+        pace, stuck = FrameGate(spec.period_s, spec.settling), StuckWatch(spec.profiles)
         if earlier:
             pace.carry_on_from(earlier.pace)
         confirmable = spec.sensors if spec.relations else ()
@@ -174,7 +174,7 @@ class SensorsMonitor(Monitor):
     def _report_missing(self, missing: tuple[str, ...]) -> Iterator[Event]:
         lost = self._lost
         for name in [name for name in lost.open | lost.streaks if name not in missing]:
-            is_dropped = name in lost.open and name not in self._sensor_of  # A new model no longer reads it.
+            is_dropped = name in lost.open and name not in self._sensor_of  # The new model no longer reads this sensor.
             yield from [lost.close(name, "gone")] if is_dropped else lost.passed(name)
         for name in missing:
             yield from lost.found(name, SensorLost(sensor=name), self._lost_hold_off)

@@ -38,7 +38,7 @@ def gap_s(period_s: float) -> float:
     return max(10 * period_s, 30.0)
 
 
-class Pace:
+class FrameGate:
     """Thins fast frames, notices slow ones, and waits out the settling after each power-on."""
 
     def __init__(self, period_s: float | None, settling: Settling) -> None:
@@ -54,7 +54,7 @@ class Pace:
         self._powered_on_s: float | None = None
         self._interrupted = False
 
-    def carry_on_from(self, previous: "Pace") -> None:
+    def carry_on_from(self, previous: "FrameGate") -> None:
         """A new model does not make the instrument cold again."""
         self._last_s, self._judged_s, self._powered_on_s = previous._last_s, previous._judged_s, previous._powered_on_s
 

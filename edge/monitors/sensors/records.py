@@ -10,7 +10,7 @@ Kind = Literal["gain", "offset", "noise", "stuck", "range"]
 
 SETTLING = "settling after power-on"
 UNFAMILIAR = "unfamiliar: training saw no such state, and no one sensor explains it"
-_LONGEST_UNFAMILIAR_S = 1800.0  # A cold start passes. The wrong model for this vehicle does not.
+_LONGEST_UNFAMILIAR_S = 1800.0  # A cold start is over by then, while the wrong model for a vehicle stays unfamiliar.
 
 _FINDINGS: dict[Rule | None, str] = {
     "range": "is far outside its range",

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge.monitors.sensors.decisions import Positive
-from edge.monitors.sensors.repair import Profile
+from edge.monitors.sensors.repair import ChannelProfile
 from edge.scoring.runtime import Graph
 from firmware_bridge.frames import Floats
 
@@ -34,21 +34,21 @@ class Tolerance(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How far one sensor may stray in health."""
 
     limits: tuple[Positive, ...]
-    """For its error's departure from the vehicle's baseline, over each window."""
+    """These bound its error's departure from the vehicle's baseline, one for each window."""
     fleet_limit: Positive
-    """For the baseline itself."""
+    """This bounds the baseline's own departure from the training fleet."""
     scale: Positive
     """The offset, in the sensor's unit, that gives an error of 1."""
     proportional: bool
     """Whether it measures an amount from zero, so that it can be wrong by a percentage."""
     roughness_limit: Positive
-    """For the mean step between frames."""
+    """This bounds the mean step between frames."""
 
 
 class RelationsSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     sample_frames: Annotated[int, msgspec.Meta(ge=1, le=10_000)]
     windows: Annotated[tuple[_Window, ...], msgspec.Meta(min_length=1, max_length=16)]
-    """In samples, from the shortest."""
+    """Their lengths are in samples, and the shortest comes first."""
     tolerances: tuple[Tolerance, ...]
     least_limit: Positive
     """No smaller error is a fault, however well the sensors agreed in training."""
@@ -108,7 +108,7 @@ class Answers:
 
 
 class Relations:
-    def __init__(self, spec: RelationsSpec, graph: Graph, profiles: Sequence[Profile]) -> None:
+    def __init__(self, spec: RelationsSpec, graph: Graph, profiles: Sequence[ChannelProfile]) -> None:
         self.spec = spec
         self.fleet_limits = np.array([tolerance.fleet_limit for tolerance in spec.tolerances])
         lengths, known = np.log(np.arange(RECENT_SAMPLES + 1).clip(min=1)), np.log(spec.windows)
@@ -117,7 +117,7 @@ class Relations:
         self._means, self.sds = np.array([(profile.mean, profile.sd) for profile in profiles]).T
 
     def limits(self, samples: int) -> Floats:
-        """Each sensor's, for a mean over this many samples."""
+        """Return each sensor's limit for a mean over this many samples."""
         return np.asarray(self._limits[min(samples, RECENT_SAMPLES)])
 
     def answer(self, samples: Floats, ignored: Mask) -> Answers:

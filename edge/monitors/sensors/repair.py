@@ -12,14 +12,14 @@ import numpy as np
 from edge.monitors.sensors.decisions import Positive
 from firmware_bridge.frames import Floats
 
-_MAX_SDS = 1e9  # Beyond any range, and far from overflowing when squared.
+_MAX_SDS = 1e9  # This is beyond any range, and far from overflowing when squared.
 _CACHED_PATTERNS = 8
 
 
 _Spread = Annotated[float, msgspec.Meta(ge=1e-100, le=1e100)]  # Wide enough for any unit, and nothing overflows.
 
 
-class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class ChannelProfile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How one channel behaves in health, in its own unit."""
 
     mean: float
@@ -47,7 +47,7 @@ _ALL_FLAWLESS = repeat(FLAWLESS)
 
 
 class Repairer:
-    def __init__(self, profiles: Sequence[Profile], precision: Sequence[Sequence[float]]) -> None:
+    def __init__(self, profiles: Sequence[ChannelProfile], precision: Sequence[Sequence[float]]) -> None:
         self._mean, self._sd, self._span, self._lowest, self._highest = np.array(
             [(profile.mean, profile.sd, profile.span, profile.lowest, profile.highest) for profile in profiles]
         ).T
@@ -67,7 +67,7 @@ class Repairer:
         ]
 
     def _in_range(self, least: list[float], most: list[float]) -> bool:
-        """NaN is not."""
+        """Whether every value is in its range, which NaN never is."""
         lowest, highest = self._range
         return all(map(le, lowest, least)) and all(map(le, most, highest))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge.monitors.sensors.repair import FLAWLESS, Flaws, Profile
+from edge.monitors.sensors.repair import FLAWLESS, ChannelProfile, Flaws
 from firmware_bridge.frames import Floats
 
 _MAX_SDS = 1e6
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, length: int, frames_kept: int, profiles: Sequence[Profile]) -> None:
+    def __init__(self, length: int, frames_kept: int, profiles: Sequence[ChannelProfile]) -> None:
         """A sample has `length` frames. `mean_of_last` reaches back over `frames_kept`."""
         self._length, self._mean_weights = length, np.full(length, 1 / length)
         mean, sd, self._lowest, self._highest = np.array([(p.mean, p.sd, p.lowest, p.highest) for p in profiles]).T

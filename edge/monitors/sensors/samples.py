@@ -35,7 +35,7 @@ class StoredSamples(msgspec.Struct, frozen=True):
             raise ValueError("the stored samples do not fit their channels")
 
     def rows(self, data: bytes, channels: Sequence[Channel]) -> Floats:
-        """As these channels and the time. One that is new, or has changed its unit, is missing."""
+        """Return these channels and the time. A channel that is new, or has changed its unit, is missing."""
         stored = np.frombuffer(data, _STORED).reshape(-1, len(self.origin)) + self.origin
         rows = np.full((len(stored), len(channels) + 1), np.nan)
         rows[:, -1] = stored[:, -1]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from operator import gt, sub, truediv
 
-from edge.monitors.sensors.repair import Profile
+from edge.monitors.sensors.repair import ChannelProfile
 
 _CERTAIN_LIMITS = 4
 _CERTAIN_LIMITS_AT_REST = 12
@@ -16,7 +16,7 @@ class StuckWatch:
     The cube discounts steady running, in which a few sensors waver and the rest rightly stand still.
     """
 
-    def __init__(self, profiles: Sequence[Profile]) -> None:
+    def __init__(self, profiles: Sequence[ChannelProfile]) -> None:
         count = len(profiles)
         self.still_frames = [0.0] * count
         self.last = [math.inf] * count

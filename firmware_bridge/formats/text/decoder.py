@@ -108,7 +108,7 @@ class TextDecoder(Decoder):
         return blocks
 
     def _settled_shape(self) -> Shape | None:
-        """That of the rows, unless the lines just before call for a closer look at the next one."""
+        """Return the rows' shape, unless the lines just before call for a closer look at the next one."""
         search = self._search
         is_unsettled = search.above or search.proof or self._open_row or self._may_be_cut or self._in_signature
         return None if is_unsettled else self._shape

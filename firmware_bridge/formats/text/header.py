@@ -43,7 +43,7 @@ class Header(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def names_a_time_or_unit(self) -> bool:
-        """A banner's words seldom do."""
+        """Whether a heading names a time or a unit, which a banner's words seldom do."""
         return bool(self.time_columns) or any(is_unit(column.unit) for column in self.columns)
 
     def names_shared_with(self, other: "Header") -> int:

@@ -24,7 +24,7 @@ starts_like_number = re.compile(rb"\s*[-+]?\d").match
 
 _LINES_ABOVE = 6  # A header may be followed by units, a rule and a cut row or two.
 _ROWS_TO_TRUST = 3  # Until then, what looked like a table may only have been notes above the real one.
-_ROWS_TO_PROVE = 8  # More than the small tables in a device's boot text have.
+_ROWS_TO_PROVE = 8  # The small tables in a device's boot text have fewer rows.
 _MAX_ROWS_OF_NOTES = 200
 _MAX_ROWS_OF_WIDER_NOTES = 20  # A longer table is the log itself, and what follows is a footer.
 _WHOLE_TIME = re.compile(rb"\s*(?:\d{4}-\d\d-\d\d|\d\d([./])\d\d\1\d{4}|1\d{9}(?:\d{3})*(?!\d))")

@@ -74,7 +74,7 @@ def decimal_mark(cells: Iterable[bytes]) -> DecimalMark | None:
 
 
 def doubt_about_points(columns: Iterable[Sequence[bytes]]) -> str:
-    """There is one for a column such as 698 and 1.128, which is how a German spreadsheet writes counts."""
+    """Doubt a column such as 698 and 1.128, which is how a German spreadsheet writes whole counts."""
     for cells in columns:
         if any(len(cell) == 3 and cell.isdigit() for cell in cells):
             for cell in filter(_EITHER_WAY.fullmatch, cells):

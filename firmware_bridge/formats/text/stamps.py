@@ -84,7 +84,7 @@ class StampReader:
         return f"{('20' + day[:-4])[-4:]}-{day[-4:-2]}-{day[-2:]}"
 
     def _parse_hour(self, start: str, rest: str) -> datetime | None:
-        from dateutil import parser  # Most streams have ISO times, and never need it.
+        from dateutil import parser  # Most streams have ISO times, and never need dateutil.
 
         zone = None
         if (named := _ZONE.search(rest)) and (named["name"] or "").upper() not in _MONTHS_LIKE_ZONES:
@@ -104,7 +104,7 @@ class StampReader:
         return (None if is_abbreviation else zone_named(name)) or zone_abbreviated(name, self._given_zone)
 
     def _is_day_first(self, numeric: re.Match[bytes]) -> bool:
-        """For a plan that has no order. A date that can be today's is today's, since a live device's is."""
+        """Guess the order where the plan has none. A live device's date is today's, if it can be."""
         first, second, year = int(numeric[1]), int(numeric[3]), int(numeric[4]) % 100
         days = (date.today() + timedelta(shift) for shift in (-1, 0, 1))
         today = next((day for day in days if {day.day, day.month} == {first, second} and day.year % 100 == year), None)

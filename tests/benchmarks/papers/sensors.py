@@ -15,7 +15,7 @@ from training.sensors.fit import fit_default, fit_linear, fit_paper
 from training.sensors.history import judged_rows, prepare
 from training.sensors.logs import read_sensors
 from training.sensors.partial import Intervals, incidence_matrix
-from training.sensors.trials import FAULTS, LARGE_BIAS, WINDOW_ROWS, InjectedFault, inject, run
+from training.sensors.trials import FAULTS, LARGE_BIAS, WINDOW_ROWS, TrialFault, inject, run
 
 ROWS_BETWEEN_FAULTS = {"air_quality": 400, "engine": 2000}
 TENNESSEE_FIRST_FAULTY_ROW = 160
@@ -104,7 +104,7 @@ def analyser_health(data):
         etalon = model.spec.sensors.index("EtalonTemp")
         biased = run(model, replace(test, values=test.values + ANALYSER_BIAS_C * np.eye(4)[etalon]))
         settled = test.rows(judged_rows(test, history.period_s, history.settling))
-        step = InjectedFault("step", "bias", ANALYSER_BIAS_C / model.spec.profiles[etalon].sd)
+        step = TrialFault("step", "bias", ANALYSER_BIAS_C / model.spec.profiles[etalon].sd)
         steps = inject(model, settled, fault_starts(settled, 2 * WINDOW_ROWS), faults=[step])
         rows.append(
             [

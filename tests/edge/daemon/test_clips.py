@@ -10,7 +10,7 @@ import pytest
 
 from edge.daemon.sinks.clips import AFTER_A_FAULT_S, AFTER_S, BEFORE_A_PLUME_S, SILENT_S, VALUES_BEFORE, ClipCutter
 from edge.journal.clips import STORM_GAP_S, ClipOutbox, NewClip
-from edge.journal.store import Store
+from edge.journal.store import JournalStore
 from edge.monitors.kinds import NO_BUNDLE
 from edge.recordings.clips import MAX_PACKED_BYTES, Clip
 from edge.scoring.facts import SourceFacts
@@ -124,7 +124,7 @@ def sent_by(outbox, store):
 
 
 def test_the_daily_cap_outlasts_a_restart_and_monitors_take_turns_within_it(tmp_path):
-    with closing(Store(tmp_path / "journal", 2**20)) as store:
+    with closing(JournalStore(tmp_path / "journal", 2**20)) as store:
         store.prepare()
         outbox = ClipOutbox(35 * KIB, 8 * 65 * KIB)
         for name in ("m0", "m1", "s1", "m2", "m3", "m4", "m4", "m5"):
@@ -137,7 +137,7 @@ def test_the_daily_cap_outlasts_a_restart_and_monitors_take_turns_within_it(tmp_
 
 
 def test_a_storm_of_alarms_is_thinned_only_once_a_days_clips_are_waiting(tmp_path):
-    with closing(Store(tmp_path / "journal", 2**20)) as store:
+    with closing(JournalStore(tmp_path / "journal", 2**20)) as store:
         store.prepare()
         outbox = ClipOutbox(25 * KIB, 2**22)
         storm = [("m0", 0), ("m1", 0), ("m2", 0), ("m3", 0), ("s0", 0), ("m4", STORM_GAP_S / 2), ("m5", STORM_GAP_S)]

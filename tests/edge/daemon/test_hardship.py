@@ -157,7 +157,7 @@ def test_on_a_full_disk_alarms_go_out_marked_and_are_stored_once_there_is_room(r
 
 def test_a_hung_disk_holds_up_neither_frames_nor_alarms(rig):
     device = rig.device()
-    hang = "import time, edge.journal.store as store; store.Store.write = lambda *_: time.sleep(600)"
+    hang = "import time, edge.journal.store as store; store.JournalStore.write = lambda *_: time.sleep(600)"
     daemon = rig.run_port(device, prelude=hang)
     device.send_clean_air(60_000)
     device.send_plumes(1)

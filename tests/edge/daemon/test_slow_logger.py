@@ -17,7 +17,7 @@ def times_of_blindness(cells):
         pieces += (60 * minute, f"{60 * minute},"), (60 * minute + 0.01, f"{cell}\n")
     for now_s, text in pieces:
         Wire.waiting = text.encode()
-        for block in source.read(now_s):
+        for block in source.read(now_s) + source.release(now_s):
             source.verdicts = pipeline.score("van", block).verdicts
             source.outages.see(source.verdicts, True, now_s)
         found += [round(now_s)] * len(source.check_for_blindness(now_s))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from edge.journal.batches import BatchBuilder, SourceSetup, compress, decode_batch
 from edge.journal.entries import Entry
-from edge.journal.store import DISK_RESERVE_BYTES, Store
+from edge.journal.store import DISK_RESERVE_BYTES, JournalStore
 from edge.journal.writer import Journal
 from edge.monitors.kinds import NO_BUNDLE
 from edge.recordings.journals import is_journal, read_events, read_journal
@@ -74,7 +74,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def store(path):
-    with closing(Store(path, MIB)) as opened:
+    with closing(JournalStore(path, MIB)) as opened:
         opened.prepare()
         yield opened
 
@@ -143,7 +143,7 @@ def test_the_outbox_gives_each_event_once_and_again_after_a_restart_unless_it_wa
     assert [entry.message_id for entry in fetched] == [f"run-{number}" for number in range(5)]
     of_another_journal = Entry("other-1", 0.0, b"{}", number=fetched[0].number)
     store.write([], {}, [of_another_journal, *fetched[1:4]], "run", [])
-    with closing(Store(path, MIB)) as restarted:
+    with closing(JournalStore(path, MIB)) as restarted:
         restarted.prepare()
         assert [entry.message_id for entry in restarted.next_unsent(9)] == ["run-0", "run-4"]
 

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from edge.journal.database import JOURNAL_FORMAT_VERSION
-from edge.journal.store import Store
+from edge.journal.store import JournalStore
 from edge.monitors.kinds import NO_BUNDLE
 from edge.scoring.pipeline import Pipeline
 from tests.support import PROJECT
@@ -49,7 +49,7 @@ def contents(path):
 
 
 def migrated_states(path):
-    with closing(Store(path, 2**24)) as store:
+    with closing(JournalStore(path, 2**24)) as store:
         store.prepare()
         return store.states()
 

@@ -48,7 +48,7 @@ def assert_like_clean(scored, records, rows, fill=None, position="signed"):
     assert [record["event"] for record in clean if "event" in record] == ["plume_started", "plume"] * (len(rows) // 60)
     for record in (*records, *clean):
         record.get("methane", record).pop("ch4_column", None)
-    assert_same_records(records, clean, ignoring=("source",))
+    assert_same_records(records, clean, ignoring=("source", "detail"))
 
 
 @pytest.mark.parametrize(

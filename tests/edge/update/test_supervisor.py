@@ -14,7 +14,7 @@ from edge.update import supervisor
 from edge.update.comparison import Tally
 from edge.update.slots import CRASH_FACTOR_WITHOUT_FALLBACK, Slot
 from edge.update.status import read_status
-from edge.update.store import Store
+from edge.update.store import UpdateStore
 from firmware_bridge.errors import RoadwatchError
 from tests.edge.update.rig import (
     ALARMS_ON_EVERYTHING,
@@ -187,7 +187,7 @@ def test_a_withdrawn_offer_ends_its_shadow(state):
         stage(state, "new")
         vehicle.until("update_shadowing", ppm=[])
         vehicle.drive([2.0] * 200)
-        Store(vehicle.state).offer.remove()
+        UpdateStore(vehicle.state).offer.remove()
         vehicle.poll()
         assert (vehicle.version, vehicle.status.trials, vehicle.status.rejections) == ("old", (), ())
 

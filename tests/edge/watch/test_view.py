@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from edge.watch.folder import PlumeEvent, Status
+from edge.watch.folder import PlumeEvent, ShownStatus
 from edge.watch.view import ViewMaker
 
 
@@ -12,7 +12,7 @@ def status(now_s, age_s=0.0, state="live", alarms=(), others=None, period_s=1.0,
     source = {"state": state, "problem": None, "rate_hz": 1, "age_s": age_s, "monitors": monitors, "alarms": alarms}
     source["period_s"] = period_s
     return msgspec.convert(
-        {"daemon": "running", "run": "", "monotonic_s": now_s, "sources": {"analyser": source}}, Status
+        {"daemon": "running", "run": "", "monotonic_s": now_s, "sources": {"analyser": source}}, ShownStatus
     )
 
 
@@ -24,7 +24,7 @@ FAULT = {"id": "1", "event": "fault_raised", "text": "the oil pressure sensor is
     [
         (status(100), "ok", "LOW"),
         (status(100, others={"sensors": {"alarm": None, "is_waiting": True}}), "ok", "LOW"),
-        (Status(), "unknown", "STOPPED"),
+        (ShownStatus(), "unknown", "STOPPED"),
         (status(96.5), "unknown", "STALLED"),
         (status(100, age_s=3.5), "unknown", "UNKNOWN"),
         (status(100, state="absent"), "unknown", "UNKNOWN"),

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from edge.update.slots import Rejection
-from edge.update.store import Check
+from edge.update.store import UpdateCheck
 from export.fleet.database import HISTORY_SHOWN, default_reports_path, open_reports
 from export.fleet.reports import Message
 from firmware_bridge.errors import RoadwatchError
@@ -37,7 +37,7 @@ def test_what_the_broker_kept_from_long_ago_is_quiet_and_a_wrong_clock_alone_is_
 
 def test_a_refusal_outlasts_a_check_that_reached_no_server_but_not_a_good_one(operator):
     def after(outcome):
-        collect(operator, heartbeat("a", check=Check(time=0, outcome=outcome, reason=outcome, vehicle="a")))
+        collect(operator, heartbeat("a", check=UpdateCheck(time=0, outcome=outcome, reason=outcome, vehicle="a")))
         return [trouble["reason"] for trouble in rows(operator)["a"]["troubles"]]
 
     assert [after(outcome) for outcome in ("refused", "failed", "current")] == [["refused"], ["refused", "failed"], []]
@@ -61,7 +61,7 @@ def test_a_release_that_vehicles_reject_is_widened_only_by_force(operator, widen
 def test_the_updaters_refusals_count_against_a_release_and_one_in_a_hundred_does_not_halt_it(operator):
     operator.publish("v2", percent=20)
     old, new = operator.plan.releases
-    check = Check(time=0, outcome="refused", reason="too big", vehicle="a", version="v2", sha256=new.sha256)
+    check = UpdateCheck(time=0, outcome="refused", reason="too big", vehicle="a", version="v2", sha256=new.sha256)
     collect(operator, heartbeat("a", old, check=check))
     with pytest.raises(RoadwatchError, match="too big"):
         operator.command("rollout", "--percent", 50)

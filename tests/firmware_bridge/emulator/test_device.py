@@ -30,7 +30,7 @@ def sent(*logs, **options):
 
 def received(log, stream_format="binary", *faults):
     decoder = make_decoder(stream_format)
-    return decoder.feed(sent(log, format=stream_format, faults=faults)), decoder.counts
+    return decoder.feed(sent(log, format=stream_format, faults=faults)) + decoder.flush(), decoder.counts
 
 
 def times_of(blocks):
@@ -80,7 +80,7 @@ odd_lines = st.sampled_from([b"5,2.5", b"6,2.", b"7", b"", b"# a note", b"\xff\x
 @given(st.lists(st.tuples(odd_lines, st.sampled_from([b"\n", b"\r\n", b"\r", b""]))))
 def test_any_untidy_log_is_sent_byte_for_byte(tmp_path, lines):
     path = tmp_path / "log.csv"
-    path.write_bytes(b"time,CH4\n1,2.0\n" + b"".join(map(b"".join, lines)).replace(b"LONG", b"x" * 60_000 + b"\n"))
+    path.write_bytes(b"time (s),CH4\n1,2.0\n" + b"".join(map(b"".join, lines)).replace(b"LONG", b"x" * 60_000 + b"\n"))
     assert sent(path) == path.read_bytes()
 
 

@@ -36,7 +36,7 @@ def one_plume(stamp, rate_hz):
 )
 def test_a_plain_count_under_the_heading_time_gives_one_plume(tmp_path, stamp, rate_hz):
     (plume,) = (each for each in scored(tmp_path, one_plume(stamp, rate_hz)) if each.get("event") == "plume")
-    assert plume["end_time"] - plume["start_time"] == pytest.approx(5, abs=0.2)
+    assert plume["end"] - plume["start"] == pytest.approx(5, abs=0.2)
 
 
 def test_a_count_that_may_be_seconds_or_milliseconds_is_refused_with_the_option():

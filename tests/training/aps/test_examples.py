@@ -3,7 +3,6 @@ import pytest
 
 from edge.recordings.clips import ClipTitle
 from edge.recordings.recording import LogOptions
-from edge.recordings.vehicles import VEHICLE_IDS
 from firmware_bridge.errors import RoadwatchError
 from tests.training.aps.workshop import HEALTHY, LEAKING, NAMES, train, visits, write_table
 from training.aps.examples import read_training_examples
@@ -38,7 +37,7 @@ def test_trucks_are_told_apart_by_text_however_spelled_and_a_blank_is_a_truck_of
     assert trucks[:10].tolist() == [0, 0, 2, 2, 4, 0, 0, 2, 2, 9]
 
 
-@pytest.mark.parametrize("name", [*(channel.name for channel in VEHICLE_IDS), "chassis", "Fleet No"])
+@pytest.mark.parametrize("name", ["VehId", "vehicle", "VIN", "car_id", "truck", "asset_id", "chassis", "Fleet No"])
 def test_a_column_named_like_a_trucks_number_groups_the_rows_unasked(tmp_path, name):
     assert "200 rows of 20 trucks" in read_with(tmp_path, name, range(20)).describe()
     assert read_with(tmp_path, "depot_id", range(20)).trucks is None
