@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, pairwise
+from itertools import chain, filterfalse, pairwise
 
 import numpy as np
 from msgspec.structs import replace
@@ -34,7 +34,7 @@ from firmware_bridge.formats.text.numbers import (
 )
 from firmware_bridge.formats.text.reader import PlanReader
 from firmware_bridge.formats.text.time_columns import TimeFinder
-from firmware_bridge.formats.text.values import HIGH_FILLS, is_fill
+from firmware_bridge.formats.text.values import FILLS, HIGH_FILLS, HUGE
 from firmware_bridge.frames import Channel
 from firmware_bridge.places import distance_m
 from firmware_bridge.plan import Angle, Column, ReadPlan
@@ -43,7 +43,7 @@ Row = list[bytes]
 
 ROWS_TO_SHOW_TURNS = 64
 _LEAST_TURNS = 4
-_ROWS_TO_SHOW_VALUES = 128
+_ROWS_TO_SHOW_VALUES = 64
 _ROWS_TO_BE_SURE = 8
 _WIDEST_NOTES = 8  # The tables in titles and boot text have few columns.
 _SIDES = {LATITUDE: ("north", "south"), LONGITUDE: ("east", "west")}
@@ -135,10 +135,10 @@ def _unit_in_cells(cells: Sequence[bytes]) -> str:
 
 def _least_fill(values: list[float]) -> float | None:
     """9999 is a fill only far above a column's other values. A counter gets there, and so does a large leak."""
-    values = [value for value in values if not is_fill(value)] or [0.0]
-    if len(set(values)) >= _ROWS_TO_BE_SURE and values == sorted(values):
+    values = list(filterfalse(FILLS.__contains__, filter(HUGE.__gt__, values))) or [0.0]
+    if values == sorted(values) and len(set(values)) >= _ROWS_TO_BE_SURE:
         return None
-    return next((fill for fill in HIGH_FILLS if fill >= 2 * max(values)), None)
+    return next(filter((2 * max(values)).__le__, HIGH_FILLS), None)
 
 
 def _angle(kind: Channel, index: int, headings: Sequence[Channel], sample: Sequence[Row]) -> tuple[Angle, str]:

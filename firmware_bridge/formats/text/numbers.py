@@ -47,7 +47,7 @@ def _bare(cell: bytes) -> bytes:
 
 
 def is_number(cell: bytes) -> bool:
-    return _NUMBER.fullmatch(_bare(cell)) is not None
+    return bool(_NUMBER.fullmatch(cell) or _NUMBER.fullmatch(_bare(cell)))
 
 
 def split_unit(cell: bytes) -> tuple[bytes, str]:

@@ -70,10 +70,10 @@ class Planner(ABC, Generic[_Row]):
         return self._release()
 
     def flush(self, *, only_if_sure: bool = False) -> list[Block]:
-        """The rows that are waiting, by the plan for the sample so far. That is made anew as the sample doubles."""
+        """The rows that are waiting, by the plan for the sample so far. That is made anew as the sample grows."""
         if (blocks := self.blocks()) or not self.rows:
             return blocks
-        if not self._rows_read or len(self._sample) >= 2 * self._inferred_rows:
+        if not self._rows_read or len(self._sample) >= 4 * self._inferred_rows:
             self._follow(self._infer(self._sample))
             self._inferred_rows = len(self._sample)
         if only_if_sure and not self._rows_read and len(self._sample) < self._rows_to_be_sure():

@@ -1,8 +1,8 @@
 """Which of a table's columns tell the time, by their headings and by what they hold."""
 
 import re
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
 
 from firmware_bridge.channels import channel_of, find_column, name_key
 from firmware_bridge.formats.text.numbers import is_number
@@ -68,16 +68,18 @@ class TimeFinder:
             return None
         if self._split:
             return self._split, list(rows)
-        holding = {at: [row for row in rows if is_number(row[at]) or is_time(row[at])] for at in self.names}
+        holding = {at: list(islice(_holding_a_time(rows, at), 1)) for at in self.names}
         # A spreadsheet rounds seconds to 1.49E+09 unless told not to. Another column may still be whole.
         first = {at: held[0][at].strip() for at, held in holding.items() if held}
         first = {at: cell for at, cell in first.items() if not _ROUNDED_EPOCH.fullmatch(cell)}
         if not first and any(holding.values()):
             return None
         if not first:  # A device may start before its clock does, and then only the headings can tell.
-            first, holding = dict.fromkeys(self.names, b""), {at: list(rows) for at in self.names}
+            first = dict.fromkeys(self.names, b"")
         if self._nanoseconds is not None and (seconds := self._index_of.get("seconds", -1)) in first:
-            return TimeColumns(seconds, nanoseconds=self._nanoseconds), holding[seconds]
+            return TimeColumns(seconds, nanoseconds=self._nanoseconds), list(_holding_a_time(rows, seconds)) or list(
+                rows
+            )
         days = [at for at, cell in first.items() if self._is_day(at, cell)]
         times = [at for at in first if at not in days]
         time = min(times or days, key=lambda at: (at != self._stated, self._rank(at, first[at], has_day=bool(days))))
@@ -85,7 +87,7 @@ class TimeFinder:
         if times and days and not _HAS_DAY.search(first[time]) and not _is_epoch(first[time]):
             date = min(days, key=lambda at: ((at in self._in_utc) != (time in self._in_utc), abs(at - time)))
         zone = next((self._index_of[key] for key in ("timezone", "tz", "utcoffset") if key in self._index_of), None)
-        return TimeColumns(time, date, zone=zone), holding[time]
+        return TimeColumns(time, date, zone=zone), list(_holding_a_time(rows, time)) or list(rows)
 
     def _is_day(self, column: int, cell: bytes) -> bool:
         is_dated = self.names[column].what == "date" or _HAS_DAY.search(cell)
@@ -97,6 +99,10 @@ class TimeFinder:
         tells_day = _is_epoch(cell) or _HAS_DAY.search(cell) or (has_day and b":" in cell)
         order = _BEST_FIRST.index(what) if what in _BEST_FIRST else len(_BEST_FIRST)
         return not tells_day, "epoch" not in what and whose != "unix", column not in self._in_utc, bool(whose), order
+
+
+def _holding_a_time(rows: Sequence[Row], column: int) -> Iterator[Row]:
+    return (row for row in rows if is_number(row[column]) or is_time(row[column]))
 
 
 def _is_epoch(cell: bytes) -> bool:

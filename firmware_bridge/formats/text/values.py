@@ -17,15 +17,15 @@ Row = Sequence[bytes]
 _NINES = [float("9" * digits + tail) for digits in range(3, 10) for tail in ("", ".9", ".99", ".999", ".9999")]
 _LOW_FILLS = [-99.9, -99.99, -6999.0, -7777.0, -8888.0, -32767.0, -32768.0, *(-nines for nines in _NINES)]
 HIGH_FILLS = [nines for nines in _NINES if nines > 1000]
-_FILLS = frozenset(_LOW_FILLS + HIGH_FILLS)
-_HUGE = 1e30  # netCDF's fill is 9.97e36, and others use the largest float.
+FILLS = frozenset(_LOW_FILLS + HIGH_FILLS)
+HUGE = 1e30  # netCDF's fill is 9.97e36, and others use the largest float.
 _ANGLE = re.compile(
     r"([NSEW]?)\s*(-?)(\d+(?:\.\d+)?)(?:[^\dNSEW.]+(\d+(?:\.\d+)?)(?:[^\dNSEW.]+(\d+(?:\.\d+)?))?)?[^\dNSEW]*([NSEW]?)"
 )
 
 
-def is_fill(value: float) -> bool:
-    return value in _FILLS or not abs(value) < _HUGE
+def _is_fill(value: float) -> bool:
+    return value in FILLS or not abs(value) < HUGE
 
 
 class ValueReader:
@@ -39,7 +39,7 @@ class ValueReader:
         self._methane = find_column(CH4, [Channel(column.name, column.unit) for column in plan.columns])
         columns = [plan.columns[at] for at in indices]
         self._floors = [_floor(column.angle) for column in columns]
-        self._ceilings = [column.least_fill or _HUGE for column in columns]
+        self._ceilings = [column.least_fill or HUGE for column in columns]
         self._bounds = np.array(self._floors), np.array(self._ceilings)
 
     def read(self, rows: Sequence[Row]) -> Floats:
@@ -61,7 +61,7 @@ class ValueReader:
         return values
 
     def _second_look(self, row: Row, at: int, value: float) -> float:
-        column, number = self._plan.columns[at], math.nan if is_fill(value) else value
+        column, number = self._plan.columns[at], math.nan if _is_fill(value) else value
         if column.angle:
             return _degrees(column.angle, row, at, number)
         digits, unit = split_unit(row[at]) if value == NEEDS_ITS_COLUMN else (b"", "")

@@ -102,7 +102,7 @@ def test_a_last_line_neither_runs_into_the_next_log_nor_comes_to_look_whole(tmp_
     (tmp_path / "1.dat").write_bytes(b"time CH4\n1 2.50  \n" + ending)
     (tmp_path / "2.dat").write_bytes(b"CH4 time\n3.50 3\n")
     (tmp_path / "notes.md").write_text("A folder may hold other files.")
-    assert values_of(make_decoder("picarro").feed(sent(tmp_path))).ravel().tolist() == readings
+    assert values_of(make_decoder("picarro").read_file([sent(tmp_path)])).ravel().tolist() == readings
 
 
 def test_a_folders_tables_of_another_kind_are_passed_over(tmp_path, caplog):
