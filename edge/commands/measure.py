@@ -4,7 +4,7 @@ import platform
 import statistics
 import time
 from collections.abc import Iterator
-from itertools import cycle, islice
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -83,8 +83,8 @@ def _timings_s(bundle: Bundle, source: str, layout: Layout, pieces: list[bytes],
     for block in decoder.feed(layout.preamble + pieces[0]) + decoder.flush():
         if not pipeline.score(source, block).verdicts:
             raise BindingError(pipeline.explain_unread(source))
-        if block.plan:  # A table's read plan is inferred once, which is no part of its pace.
-            decoder.feed(b"".join(islice(cycle(pieces), SAMPLE_ROWS)))
+        while block.plan and decoder.counts.frames < SAMPLE_ROWS:  # A plan is inferred once, so that is not timed.
+            decoder.feed(b"".join(pieces))
     for piece in pieces:
         time.sleep(pause_s)
         started_s = time.perf_counter()
