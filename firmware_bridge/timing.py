@@ -1,4 +1,4 @@
-"""Two judgements about time that every part makes in the same way."""
+"""Judgements about time that every part makes in the same way."""
 
 from collections import deque
 from collections.abc import Collection
@@ -6,6 +6,8 @@ from typing import TypeGuard
 
 FIRST_DATE_S, LAST_DATE_S = 1e9, 1e11
 """From 2001. A smaller time counts from a start or from midnight, or is from a clock that was never set."""
+CLOCKS_AGREE_S = 30.0
+"""Two clocks that differ by less tell the same time, as far as an alarm's date goes."""
 
 
 def is_date(time_s: float | None) -> TypeGuard[float]:

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 ROADWATCH = (sys.executable, "-m", "edge")
+HANG_S = float(os.environ.get("HANG_S", "90"))
 PROJECT = Path(__file__).parent.parent
 
 
@@ -77,7 +78,7 @@ def endurance(quick, soak):
     return soak if os.environ.get("ROADWATCH_SOAK") else quick
 
 
-def wait_until(condition, what, timeout_s=90):
+def wait_until(condition, what, timeout_s=HANG_S):
     """The first true value of `condition()`. The timeout only stops a hang, and asserts nothing about speed."""
     deadline_s = time.monotonic() + timeout_s
     while not (value := condition()):

@@ -138,14 +138,15 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return self.vehicle or board_id()
 
 
-def board_id() -> str:
-    """A Pi's serial number, which a cloned card does not copy. Other computers go by their host name.
-
-    Raises RoadwatchError.
-    """
+def board_name() -> str:
+    """A Pi's serial number, which a cloned card does not copy. Other computers go by their host name."""
     has_serial = _BOARD_SERIAL_NUMBER.is_file()
-    found = _BOARD_SERIAL_NUMBER.read_text(errors="replace").strip("\0\n ") if has_serial else os.uname().nodename
-    if not _PLAIN_NAME.fullmatch(found):
+    return _BOARD_SERIAL_NUMBER.read_text(errors="replace").strip("\0\n ") if has_serial else os.uname().nodename
+
+
+def board_id() -> str:
+    """The board's name, as a vehicle's id. Raises RoadwatchError."""
+    if not _PLAIN_NAME.fullmatch(found := board_name()):
         raise RoadwatchError(f"{found!r} cannot be this vehicle's id. Set `vehicle` in the config: {_PLAIN_NAME_RULE}.")
     return found
 

@@ -8,6 +8,8 @@ import sys
 import time
 from itertools import pairwise
 
+from edge.daemon.config import board_name
+from edge.daemon.run_clock import RunClock
 from edge.daemon.scorer import LiveScorer
 from edge.daemon.sinks.journal import Announcer
 from edge.daemon.sinks.sink import Sink, Sinks
@@ -33,8 +35,9 @@ class Daemon:
         self._run, self._sources, self._scorer, self._wakeup = run, sources, scorer, wakeup
         self._sinks = Sinks(sinks, scorer.report)
         self._budget_mib = budget_mib
-        self._announcer = Announcer(run, self._sinks, scorer.pipeline)
-        self._started_s = self._next_tick_s = time.monotonic()
+        self._clock, self._board = RunClock(), board_name()
+        self._announcer = Announcer(run, self._clock, self._sinks, scorer.pipeline)
+        self._next_tick_s = time.monotonic()
         self._frames_left = sys.maxsize
         self._open: dict[int, Source] = {}
         self._polled: list[Source] = []
@@ -46,7 +49,7 @@ class Daemon:
         """Score until a signal or the limit, then end every source and flush."""
         self._frames_left = frame_limit or sys.maxsize
         try:
-            self._tick(self._started_s)
+            self._tick(self._next_tick_s)
             notify(b"READY=1")
             while self._frames_left and not self._wakeup.stop_requested:
                 self._turn()
@@ -93,6 +96,8 @@ class Daemon:
 
     def _take(self, source: Source, blocks: list[Block], now_s: float) -> None:
         for block in blocks:
+            if self._clock.true_start is None:
+                self._clock.see(block)
             rows = min(len(block.seq), self._frames_left)
             self._frames_left -= rows
             if len(block.seq) == rows <= MAX_BLOCK_ROWS:
@@ -147,7 +152,8 @@ class Daemon:
                 self._take(source, source.release(now_s), now_s)
         self._next_tick_s = min(source.next_tick_s(now_s, TICK_S) for source in self._sources)
         self._scorer.tick()
-        self._announcer.announce(self._scorer.take_events())
+        self._clock.tick()
+        self._announcer.announce([*self._clock.take_events(), *self._scorer.take_events()])
         for source in self._sources:
             self._announce_outage(source, source.tick(now_s))
         self._watch_open_ports()
@@ -166,16 +172,18 @@ class Daemon:
         self._descriptors = [*self._open, self._wakeup.descriptor]
 
     def _status(self, now_s: float) -> Status:
-        scorer = self._scorer
+        scorer, stamp = self._scorer, self._clock.stamp()
         status = Status(
             pid=os.getpid(),
             run=self._run,
-            gateway_time=round(time.time(), 3),
+            board=self._board,
+            gateway_time=stamp.gateway_time,
+            run_started=stamp.run_started,
             monotonic_s=now_s,
-            uptime_s=round(now_s - self._started_s, 1),
+            uptime_s=stamp.uptime_s,
             bundle=scorer.pipeline.bundle.version,
             update=scorer.supervisor.status() if scorer.supervisor else None,
-            sources={each.name: each.status(scorer.pipeline.monitors_of(each.name), now_s) for each in self._sources},
+            sources={each.name: each.status(scorer.pipeline, now_s) for each in self._sources},
             unbound=scorer.unbound(),
             memory=MemoryStatus(round(resident_mib(), 1), round(peak_resident_mib(), 1), self._budget_mib),
         )

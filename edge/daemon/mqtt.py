@@ -15,9 +15,11 @@ if TYPE_CHECKING:
 MESSAGE_FORMAT_VERSION = 1
 AT_LEAST_ONCE = 1
 TLS_PORT, PLAIN_PORT = 8883, 1883
+MAX_REQUEST_BYTES = 4096
+"""A vehicle tells an MQTT 5 broker to pass on nothing larger."""
 _RECONNECT_DELAY_S = (1, 30)
 
-Subject = Literal["events", "clips", "heartbeat", "presence"]
+Subject = Literal["events", "clips", "heartbeat", "presence", "resend"]
 
 
 class MqttSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -88,9 +90,14 @@ def make_client(
     """Make a client that connects, and keeps reconnecting, once its loop runs. Raises RoadwatchError or OSError."""
     from paho.mqtt.client import Client  # paho costs 10 MiB, which a gateway with no broker never pays.
     from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+    from paho.mqtt.packettypes import PacketTypes
+    from paho.mqtt.properties import Properties
 
+    properties = None
     if version_5:
         client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTProtocolVersion.MQTTv5)
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.MaximumPacketSize = MAX_REQUEST_BYTES
     else:
         client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session)
     if settings.tls:
@@ -100,7 +107,7 @@ def make_client(
         password = file.read_text("utf-8-sig", "replace").rstrip("\r\n") if file else None
         client.username_pw_set(settings.username, password)
     client.reconnect_delay_set(*_RECONNECT_DELAY_S)
-    client.connect_async(settings.host, settings.broker_port, settings.keepalive_s)
+    client.connect_async(settings.host, settings.broker_port, settings.keepalive_s, properties=properties)
     return client
 
 

@@ -5,8 +5,9 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from edge.scoring.alarms import Alarms, Finding
+from edge.scoring.alarms import Finding
 from edge.scoring.records import Event, Severity, Verdict
+from edge.scoring.states import SourceStates
 
 NO_FRAME = ""
 """Stands among the monitors' names for bytes that gave no frame, or frames that nothing reads."""
@@ -20,10 +21,7 @@ class _Outage(Finding, kw_only=True):
 
 
 class SourceLost(_Outage, kw_only=True):
-    """Devices are switched off every day, so this calls nobody."""
-
     event: str = "source_lost"
-    severity: Severity = "note"
     title: str = "A device has stopped sending"
     advice: str = "If it should be on, check its power and its cable"
 
@@ -42,16 +40,27 @@ class SourceBlind(_Outage, kw_only=True):
         return f"source blind: {self.reason}" + (f" A sample: {self.sample}" if self.sample else "")
 
 
+class SourceParked(Event, kw_only=True):
+    """A bus fell silent after its engine had stopped, which is no alarm."""
+
+    event: str = "source_lost"
+    reason: str = "The vehicle is parked."
+    parked: bool = True
+
+    def describe(self) -> str:
+        return "parked"
+
+
 class Outages:
     """One alarm runs from a source's first `source_lost` or `source_blind` to its `source_back`, across restarts."""
 
-    def __init__(self, source: str, alarms: Alarms) -> None:
+    def __init__(self, source: str, states: SourceStates) -> None:
         self.now: Literal["lost", "blind"] | None = None
         self.reason: str | None = None
         self.unknown_since_s: dict[str, float] = {}
         """By monitor, when the source began to send without giving it a verdict, plus any wait that it is allowed."""
         self._waits_s: dict[str, float] = {}
-        self._source, self._alarms = source, alarms
+        self._source, self._alarms, self._state = source, states.own_alarms["outage"], states.own
 
     def see(self, verdicts: Mapping[str, Sequence[Verdict]], is_of_use: bool, now_s: float) -> list[Event]:
         """Frames came. Returns the `source_back`, if they end an outage."""
@@ -64,21 +73,44 @@ class Outages:
         if not is_of_use:
             unknown[NO_FRAME] = before.get(NO_FRAME, now_s)
         self.unknown_since_s = unknown
+        if self._state.parked_id:
+            self.now = None
+            return self._end_parking()
         if not self._alarms.open or (unknown and self.now != "lost"):
             return []
         self.now = self.reason = None
         return self._alarms.passed("")
 
-    def lose(self, reason: str) -> list[Event]:
+    @property
+    def is_parked(self) -> bool:
+        return self.now == "lost" and bool(self._state.parked_id)
+
+    def park(self, reason: str) -> list[Event]:
+        """A source that was not being watched before it fell silent keeps its alarm."""
+        if self._alarms.open:
+            return self.lose(reason, "service")
+        self.now, self.reason, self.unknown_since_s = "lost", None, {}
+        if self._state.parked_id:
+            return []
+        self._state.parked_id = self._alarms.new_id()
+        return [SourceParked(id=self._state.parked_id, source=self._source)]
+
+    def lose(self, reason: str, severity: Severity) -> list[Event]:
         self.unknown_since_s = {}
-        return self._become("lost", SourceLost(reason=reason))
+        return self._become("lost", SourceLost(reason=reason, severity=severity))
 
     def go_blind(self, reason: str, sample: bytes) -> list[Event]:
         return self._become("blind", SourceBlind(reason=reason, sample=repr(sample)[2:-1]))
 
     def _become(self, now: Literal["lost", "blind"], finding: _Outage) -> list[Event]:
-        if self.now == now:
+        if self.now == now and not self._state.parked_id:
             return []
+        self._state.parked_id = None
         self.now, self.reason = now, finding.reason
         finding.source, finding.time = self._source, round(time.time(), 3)
         return self._alarms.found("", finding, is_news=True)
+
+    def _end_parking(self) -> list[Event]:
+        back = Event(event="source_back", id=self._state.parked_id or "", source=self._source)
+        self._state.parked_id = None
+        return [back]

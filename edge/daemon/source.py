@@ -10,9 +10,11 @@ import msgspec
 from edge.daemon.config import SourceSettings
 from edge.daemon.frame_rate import FrameRate
 from edge.daemon.outages import NO_FRAME, Outages
+from edge.daemon.parking import BUS_FORMATS, Parking
 from edge.daemon.status import MonitorStatus, SourceHealth, SourceStatus
-from edge.scoring.records import Event, Verdict
-from edge.scoring.states import OWN, SourceStates
+from edge.scoring.pipeline import Pipeline
+from edge.scoring.records import Event, Unscored, Verdict
+from edge.scoring.states import SourceStates
 from firmware_bridge.errors import RoadwatchError, say_once
 from firmware_bridge.formats.registry import FORMATS
 from firmware_bridge.frames import Block
@@ -21,6 +23,7 @@ from firmware_bridge.transports.transport import NotSilentError, PortAbsentError
 _SAMPLE_BYTES = 160
 LONGEST_HOLD_S = 1.2
 """How long a table's first rows may wait for the next ones to show what they mean."""
+_UNKNOWN = Unscored("unknown", None, "its source is not live")
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +33,13 @@ class Source:
         """`states` holds what the last run knew of it. Raises RoadwatchError or OSError. The port is not opened yet."""
         self.name, self.settings = name, settings
         self.port: Transport | None = None
-        self.outages = Outages(name, states.own_alarms["outage"])
+        self.outages = Outages(name, states)
         self.verdicts: Mapping[str, Sequence[Verdict]] = {}
         """These are the verdicts on its last block."""
         self.problems = states.own_alarms["problem"]
         self.scoring_problem: str | None = None
         self._states, state = states, states.own
+        self._parking = Parking(settings.facts, state) if settings.format in BUS_FORMATS else None
         self._port_problem: PortError | None = None
         self._is_reached = False
         self._decoder = settings.decoder()
@@ -73,7 +77,7 @@ class Source:
         self._notice_connection()
         self.close()
         if self._is_reached and not isinstance(error, NotSilentError):
-            return self.outages.lose(str(error))
+            return self._lose(str(error))
         self._wait_for_port(error)
         return []
 
@@ -129,6 +133,8 @@ class Source:
         self._rate.beat(now_s)
         for block in blocks:
             block.arrival_s = [now_s] * len(block.seq)
+            if self._parking:
+                self._parking.see(block, now_s)
             if block.plan and block.plan.problem:
                 say_once(f"{self.name}: {block.plan.problem}. Scoring goes on.")
 
@@ -151,7 +157,7 @@ class Source:
         # A source that is blind already may send its useless bytes slowly.
         patience_s = self.settings.blind_after_s if self.outages.now == "blind" else 0.0
         if self.port is None or now_s - self._last_bytes_s > max(self._rate.stale_after_s() / 2, patience_s):
-            return self.outages.lose(str(self._port_problem or self._why_no_frames()))
+            return self._lose(str(self._port_problem or self._why_no_frames()))
         return [] if self.outages.now == "lost" else self.outages.go_blind(self._why_no_frames(), self._sample)
 
     def next_tick_s(self, now_s: float, period_s: float) -> float:
@@ -179,7 +185,7 @@ class Source:
         """The state of each of these monitors now, which is unknown unless the source is live."""
         return {name: verdict.alarm if (verdict := self._current(name)) else None for name in monitors}
 
-    def status(self, monitors: Sequence[str], now_s: float) -> SourceStatus:
+    def status(self, pipeline: Pipeline, now_s: float) -> SourceStatus:
         last_s, rate_hz = self._rate.last_s, self._rate.rate_hz
         limit_hz = self._decoder.max_rate_hz  # A faster source is still read, in bounded turns.
         too_fast = f"It sends more than the limit of {limit_hz:,} frames a second." if rate_hz > limit_hz else None
@@ -191,10 +197,18 @@ class Source:
             rate_hz=round(rate_hz, 2),
             period_s=round(self._rate.period.seconds, 3),
             age_s=None if last_s is None else round(now_s - last_s, 2),
-            monitors={name: self._monitor_status(name) for name in monitors},
-            alarms=self._states.listed_alarms((OWN, *monitors) if monitors else self._states.by_monitor),
+            monitors={name: self._monitor_status(pipeline, name) for name in pipeline.monitors_of(self.name)},
+            alarms=self._states.listed_alarms(now_s),
             **msgspec.structs.asdict(self._decoder.counts),
         )
+
+    def _lose(self, reason: str) -> list[Event]:
+        if self._parking and self.is_polled and self._decoder.why_asleep:
+            self._parking.see_key_off()
+        if self._parking and self._parking.is_parked and self.port and self._is_reached:
+            return self.outages.park(reason)
+        # Instruments are switched off every day, so one that was sending and then stops calls nobody.
+        return self.outages.lose(reason, "service" if self._parking or self._rate.last_s is None else "note")
 
     def _wait_for_port(self, error: PortError) -> None:
         if str(error) != str(self._port_problem):
@@ -206,13 +220,11 @@ class Source:
             self._is_reached, self._port_problem = True, None
             log.info(f"{self.name}: reading {self.settings.device or self.settings.format} from {self.settings.port}.")
 
-    def _monitor_status(self, monitor: str) -> MonitorStatus:
-        verdict = self._current(monitor)
-        return (
-            MonitorStatus(verdict.alarm, msgspec.to_builtins(verdict), verdict.is_waiting)
-            if verdict
-            else MonitorStatus()
-        )
+    def _monitor_status(self, pipeline: Pipeline, monitor: str) -> MonitorStatus:
+        if (verdict := self._current(monitor)) is None:
+            return MonitorStatus(passing=pipeline.passing_checks(self.name, monitor, _UNKNOWN))
+        passing = pipeline.passing_checks(self.name, monitor, verdict)
+        return MonitorStatus(verdict.alarm, msgspec.to_builtins(verdict), verdict.is_waiting, passing)
 
     def _current(self, monitor: str) -> Verdict | None:
         is_fresh = self.outages.now != "lost" and self.port and not self._rate.is_stale(time.monotonic())
@@ -221,6 +233,8 @@ class Source:
     def _health(self) -> SourceHealth:
         if self.port is None or not self._is_reached:
             return "blind" if isinstance(self._port_problem, NotSilentError) else "absent"
+        if self.outages.is_parked:
+            return "parked"
         if self.outages.now:
             return "silent" if self.outages.now == "lost" else "blind"
         return "waiting" if self._rate.last_s is None else "live"

@@ -16,7 +16,7 @@ from edge.update.status import UpdateStatus, read_status
 STATUS_FORMAT_VERSION = 1
 UNRESPONSIVE_AFTER_S = 10.0
 
-SourceHealth = Literal["waiting", "live", "blind", "silent", "absent", "unknown"]
+SourceHealth = Literal["waiting", "live", "blind", "parked", "silent", "absent", "unknown"]
 
 
 class MonitorStatus(msgspec.Struct):
@@ -25,6 +25,8 @@ class MonitorStatus(msgspec.Struct):
     """As in the last frame record, while the source is live."""
     is_waiting: bool = False
     """It is unknown for a reason that is to be expected."""
+    passing: list[str] = []
+    """The checks that have lately passed, as alarms name them. An empty name stands for all of its checks."""
 
 
 class SourceStatus(msgspec.Struct, kw_only=True):
@@ -65,7 +67,10 @@ class Status(msgspec.Struct, kw_only=True):
     pid: int | None = None
     run: str | None = None
     """New at each start. It begins every id of that run."""
+    board: str | None = None
     gateway_time: float | None = None
+    run_started: float | None = None
+    """The true time at an uptime of 0, once that is known."""
     monotonic_s: float | None = None
     uptime_s: float | None = None
     bundle: str | None = None

@@ -24,6 +24,8 @@ class NewClip(msgspec.Struct, frozen=True):
     monitor: str
     message: Callable[[], bytes]
     """Compressing takes a while, so it is left to the journal's thread."""
+    is_draft: bool = False
+    """A draft is sent only if a power cut keeps the whole clip from replacing it."""
 
 
 class ReadyClip(msgspec.Struct):
@@ -49,7 +51,10 @@ class ClipOutbox:
     def add(self, clip: NewClip, now_s: float) -> None:
         is_too_soon = now_s - self._added_s.get(clip.monitor, -math.inf) < STORM_GAP_S
         has_backlog = self._waiting_bytes >= min(self._bytes_a_day, self._max_waiting_bytes / 2)
-        if not (is_too_soon and has_backlog):
+        if clip.is_draft:
+            if not has_backlog and 2 * len(self.new) < _MAX_UNWRITTEN:
+                self.new.append(clip)
+        elif not (is_too_soon and has_backlog):
             self._added_s[clip.monitor] = now_s
             self.new.append(clip)
 
@@ -75,13 +80,13 @@ class ClipOutbox:
                 _charge(db, tried, now)
             if new and store.make_room(len(message)):
                 db.execute("DELETE FROM clips WHERE json_extract(CAST(message AS TEXT), '$.id') = ?", (new.id,))
-                db.execute("INSERT INTO clips (monitor, message) VALUES (?, ?)", (new.monitor, message))
+                db.execute("INSERT INTO clips VALUES (NULL, ?, ?, ?)", (new.monitor, message, new.is_draft))
             db.execute(
                 "DELETE FROM clips WHERE number IN (SELECT number FROM (SELECT number, "
                 "sum(length(message)) OVER (ORDER BY number DESC) AS bytes FROM clips) WHERE bytes > ?)",
                 (self._max_waiting_bytes,),
             )
-            totals = db.execute("SELECT count(*), total(length(message)) FROM clips")
+            totals = db.execute("SELECT count(*), total(length(message)) FROM clips WHERE NOT is_draft")
             self.waiting, self._waiting_bytes = totals.fetchone()
             following = None if self.new else self._next_within_cap(db, now)
         if not ready or (tried and tried.delivered):
@@ -93,7 +98,7 @@ class ClipOutbox:
         """Pick the newest clip of the monitor that has sent least, so that plumes cannot hold back a fault's clip."""
         sent = f"SELECT total(bytes) FROM clips_sent WHERE abs(time - :now) < {_DAY_S}"
         rows = db.execute(
-            f"SELECT number, monitor, message FROM clips WHERE length(message) + ({sent}) <= :cap "
+            f"SELECT number, monitor, message FROM clips WHERE NOT is_draft AND length(message) + ({sent}) <= :cap "
             f"ORDER BY ({sent} AND monitor = clips.monitor), number DESC LIMIT 1",
             {"now": now, "cap": self._bytes_a_day},
         ).fetchall()

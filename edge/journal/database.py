@@ -15,10 +15,17 @@ APPLICATION_ID = int.from_bytes(b"rdwj")
 SCHEMA = f"""
 BEGIN;
 CREATE TABLE batches (number INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL, data BLOB NOT NULL);
-CREATE TABLE events (number INTEGER PRIMARY KEY AUTOINCREMENT, gateway_time REAL NOT NULL, record TEXT NOT NULL);
+CREATE TABLE events (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, gateway_time REAL NOT NULL, record TEXT NOT NULL,
+    message_id TEXT, stamp TEXT, was_resent INTEGER NOT NULL DEFAULT 0
+);
+CREATE TABLE installation (id TEXT NOT NULL, first_event INTEGER NOT NULL, request TEXT, owed_bytes REAL NOT NULL);
+INSERT INTO installation VALUES (lower(hex(randomblob(6))), 1, NULL, 0);
 CREATE TABLE outbox (number INTEGER PRIMARY KEY, message_id TEXT NOT NULL);
 CREATE TABLE states (source TEXT, monitor TEXT, data BLOB NOT NULL, PRIMARY KEY (source, monitor)) WITHOUT ROWID;
-CREATE TABLE clips (number INTEGER PRIMARY KEY, monitor TEXT NOT NULL, message BLOB NOT NULL);
+CREATE TABLE clips (
+    number INTEGER PRIMARY KEY, monitor TEXT NOT NULL, message BLOB NOT NULL, is_draft INTEGER NOT NULL DEFAULT 0
+);
 CREATE TABLE clips_sent (time REAL NOT NULL, monitor TEXT NOT NULL, bytes INTEGER NOT NULL);
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {JOURNAL_FORMAT_VERSION};

@@ -79,6 +79,18 @@ def _records(db: sqlite3.Connection, rows: str) -> Iterator[dict[str, Any]]:
 
 def _to_version_3(db: sqlite3.Connection) -> None:
     """Version 2 kept each open alarm's id in its monitor's state, and its words in its source's."""
+    for statement in (
+        "ALTER TABLE events ADD COLUMN message_id TEXT",
+        "ALTER TABLE events ADD COLUMN stamp TEXT",
+        "ALTER TABLE events ADD COLUMN was_resent INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE clips ADD COLUMN is_draft INTEGER NOT NULL DEFAULT 0",
+        "CREATE TABLE installation "
+        "(id TEXT NOT NULL, first_event INTEGER NOT NULL, request TEXT, owed_bytes REAL NOT NULL)",
+        # The earlier events cannot be sent again, since the ids of their messages were not kept.
+        "INSERT INTO installation SELECT lower(hex(randomblob(6))), coalesce(max(seq), 0) + 1, NULL, 0 "
+        "FROM sqlite_sequence WHERE name = 'events'",
+    ):
+        db.execute(statement)
     saved = {}
     for source, monitor, data in db.execute("SELECT source, monitor, CAST(data AS BLOB) FROM states"):
         with suppress(ValueError):  # A damaged one is left, and is reported when the daemon reads it.

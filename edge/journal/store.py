@@ -3,18 +3,25 @@
 import itertools
 import shutil
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
+
 from edge.journal.database import JOURNAL_FORMAT_VERSION, SCHEMA, format_version
-from edge.journal.entries import Entry
+from edge.journal.entries import Entry, JournalHealth, ResendRequest, Stamp
 from edge.journal.migrations import migrate
 from edge.scoring.states import SavedStates
 from firmware_bridge.files import sync_folder
 
 DISK_RESERVE_BYTES = 16 * 2**20
 """Frames leave this much of the disk free, for events and for a new bundle."""
+RESENT_AT_ONCE = 256
+RESENT_AGAIN_BYTES_A_DAY = 2**20
+"""Each event is sent again once for the asking. Further copies share this, for each day that the daemon runs."""
+_ENVELOPE_BYTES = 320  # A message takes this beyond its event's record.
 _PAGE_BYTES = 4096
 _MAX_LOG_BYTES = 2 * 2**20
 _MAX_CHECKED_BYTES = 16 * 2**20  # Checking a larger file would hold up the first alarm. Its damage is found in use.
@@ -52,6 +59,7 @@ class JournalStore:
         self._log_bytes = min(max_bytes // 8, _MAX_LOG_BYTES)
         self._max_bytes = max_bytes - 2 * self._log_bytes  # The cap covers the log, which overshoots by one commit.
         self._last_fetched = 0
+        self._installation, self._repaid_s = "", time.monotonic()
         self.backlog = self.unsent_dropped = 0
         self._db = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
 
@@ -76,6 +84,18 @@ class JournalStore:
         """)
         migrate(self._db, version)
         self.backlog = self._value("SELECT count(*) FROM outbox")
+        [(self._installation,)] = self._db.execute("SELECT max(id) FROM installation")
+        if self._value("SELECT count(*) FROM clips WHERE is_draft"):  # The run that was to finish them was cut off.
+            self._db.execute("UPDATE clips SET is_draft = 0")
+
+    def describe(self, health: JournalHealth) -> None:
+        [(first, last, first_unsent)] = self._db.execute(
+            "SELECT max(first_event, coalesce((SELECT min(number) FROM events), 0)), "
+            "coalesce((SELECT max(number) FROM events), 0), (SELECT min(number) FROM outbox) FROM installation"
+        )
+        health.installation, health.first_event, health.last_event = self._installation, first, last
+        health.sent_through, health.backlog = first_unsent - 1 if first_unsent else last, self.backlog
+        health.size_mib = round(self.size_bytes() / 2**20, 2)
 
     def states(self) -> SavedStates:
         rows = self._db.execute("SELECT source, monitor, CAST(data AS BLOB) FROM states")
@@ -121,12 +141,36 @@ class JournalStore:
     def next_unsent(self, count: int) -> list[Entry]:
         """Return the oldest undelivered events that have not been fetched since the journal was opened."""
         rows = self._db.execute(
-            "SELECT message_id, gateway_time, CAST(record AS BLOB), number FROM outbox JOIN events USING (number) "
-            "WHERE number > ? ORDER BY number LIMIT ?",
+            "SELECT number, outbox.message_id, CAST(record AS BLOB), stamp, gateway_time "
+            "FROM outbox JOIN events USING (number) WHERE number > ? ORDER BY number LIMIT ?",
             (self._last_fetched, count),
         ).fetchall()
-        self._last_fetched = rows[-1][-1] if rows else self._last_fetched
-        return [Entry(message_id, time, record, durable=True, number=row) for message_id, time, record, row in rows]
+        self._last_fetched = rows[-1][0] if rows else self._last_fetched
+        return [self._entry(*row) for row in rows]
+
+    def to_resend(self, request: ResendRequest) -> list[Entry]:
+        """Return the first of the events asked for, as far as the allowance goes. Anyone may have sent the request."""
+        [(answered, owed_bytes)] = self._db.execute("SELECT request, owed_bytes FROM installation")
+        if request.installation != self._installation or request.id == answered:
+            return []
+        now_s, entries = time.monotonic(), list[Entry]()
+        owed_bytes = max(owed_bytes - RESENT_AGAIN_BYTES_A_DAY * (now_s - self._repaid_s) / 86_400, 0)
+        query = (
+            "SELECT was_resent, number, message_id, CAST(record AS BLOB), stamp, gateway_time FROM events "
+            "WHERE number BETWEEN ? AND ? AND message_id IS NOT NULL ORDER BY number DESC LIMIT ?"
+        )
+        with self.transaction() as db:
+            for first, last in request.ranges:
+                for was_resent, *row in db.execute(query, (first, last, RESENT_AT_ONCE - len(entries))).fetchall():
+                    cost_bytes = was_resent * (len(row[2]) + _ENVELOPE_BYTES)
+                    if owed_bytes + cost_bytes <= RESENT_AGAIN_BYTES_A_DAY:
+                        owed_bytes += cost_bytes
+                        entries.append(self._entry(*row))
+                        db.execute("UPDATE events SET was_resent = 1 WHERE number = ?", row[:1])
+            if entries:
+                db.execute("UPDATE installation SET request = ?, owed_bytes = ?", (request.id, owed_bytes))
+                self._repaid_s = now_s
+        return entries
 
     def size_bytes(self) -> int:
         return self._path.stat().st_size + self._log_size()
@@ -140,11 +184,18 @@ class JournalStore:
     def close(self) -> None:
         self._db.close()
 
+    def _entry(self, number: int, message_id: str, record: bytes, stamp: str | None, gateway_time: float) -> Entry:
+        made = Stamp(gateway_time)
+        with suppress(ValueError):
+            made = msgspec.json.decode(stamp or "", type=Stamp)
+        return Entry(message_id, made, record, True, number, self._installation)
+
     def _insert_event(self, entry: Entry) -> bool:
         """Returns whether the event joined the outbox."""
         record, unsent = entry.record.decode(), not entry.delivered
-        insert = "INSERT INTO events (gateway_time, record) VALUES (?, ?)"
-        entry.number = self._db.execute(insert, (entry.gateway_time, record)).lastrowid
+        insert = "INSERT INTO events (gateway_time, record, message_id, stamp) VALUES (?, ?, ?, ?)"
+        row = entry.stamp.gateway_time, record, entry.message_id, msgspec.json.encode(entry.stamp).decode()
+        entry.number, entry.installation = self._db.execute(insert, row).lastrowid, self._installation
         if unsent:
             self._db.execute("INSERT INTO outbox VALUES (?, ?)", (entry.number, entry.message_id))
         return unsent

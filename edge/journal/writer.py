@@ -6,12 +6,13 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from edge.journal.batches import FULL_BATCH_BYTES, BatchBuilder, SourceSetup, compress
 from edge.journal.clips import ClipOutbox, NewClip, ReadyClip
-from edge.journal.entries import Entry, JournalHealth, JournalSetAside
+from edge.journal.entries import Entry, JournalHealth, JournalSetAside, ResendRequest
 from edge.journal.store import JournalStore, UnusableJournalError, is_damage, set_aside
 from edge.scoring.pipeline import Scored
 from edge.scoring.records import Event
@@ -20,6 +21,8 @@ from firmware_bridge.frames import Block
 
 BATCH_TICKS = 4
 """A batch is written at every fourth `tick`. A power cut may cost 5 s, so its sync has the fifth."""
+SHORT_RUN_S = 300.0
+"""A delivery van's power is cut every few minutes, so until a run is this old all progress is saved at once."""
 MAX_QUEUED_BYTES = 524_288
 MAX_UNWRITTEN_EVENTS = 4096
 OUTBOX_PAGE = 128
@@ -68,6 +71,9 @@ class Journal:
         """The journal's own events wait here, to be announced like any other."""
         self.outbox: deque[Entry] = deque()
         """`fetch_unsent` fills this, oldest first."""
+        self.resends: deque[Entry] = deque()
+        """`resend` fills this."""
+        self._request: ResendRequest | None = None
         self._path, self._max_bytes, self._run, self._wake = path, int(max_mib * 2**20), run, wake
         self.clips = ClipOutbox(clip_bytes_a_day, self._max_bytes)
         self._builder = BatchBuilder(setups)
@@ -136,6 +142,11 @@ class Journal:
             self._fetch_due = True
             self._changed.notify_all()
 
+    def resend(self, request: ResendRequest) -> None:
+        """Any thread may call this. A request takes the place of one that still waits."""
+        self._request = request
+        self._ask_for_turn()
+
     def tick(self, changed_states: Callable[[], SavedStates]) -> None:
         """Call this once a second."""
         self._ticks += 1
@@ -143,7 +154,7 @@ class Journal:
             with self._changed:  # Holding the lock makes frames and states share a sync.
                 self._seal(from_flood=False)
                 self.add_events((), changed_states())
-        if self._delivered or self._unwritten or self.clips.has_work:
+        if self._delivered or self._unwritten or self._request or self.clips.has_work:
             self._ask_for_turn()
 
     def flush(self) -> None:
@@ -222,11 +233,12 @@ class Journal:
         written = self._try_to_write(events, delivered, batches, fetch)
         for entry in events:
             entry.durable = written is not None
+            entry.number = entry.number if entry.durable else None  # A number that was rolled back is given again.
         self._unwritten = events[-MAX_UNWRITTEN_EVENTS:] if written is None else []
         if written is None:
             self.health.events_dropped += len(events) - len(self._unwritten)
         self.health.frames_dropped += sum(batch.frames for batch in batches[written or 0 :])
-        if events or self.notices or (fetch and self.outbox):
+        if events or self.notices or self.resends or (fetch and self.outbox):
             self._wake()
         if self.clips.has_work:  # Clips come last, because they must not hold events up.
             self._work_on_clips()
@@ -270,9 +282,13 @@ class Journal:
             written = store.write(events, states, delivered, self._run, batches)
             self._stored_states = {**self._stored_states, **states}
             self._report(None if written == len(batches) else "it has no room for frames, and keeps only events")
+        if self._request and not self.resends:
+            request, self._request = self._request, None
+            with suppress(sqlite3.Error):  # The office asks again.
+                self.resends += store.to_resend(request)
         self.health.events_dropped += store.unsent_dropped
         store.unsent_dropped = 0
-        self.health.backlog, self.health.size_mib = store.backlog, round(store.size_bytes() / 2**20, 2)
+        store.describe(self.health)
         return written
 
     def _prepared_store(self) -> JournalStore:

@@ -139,6 +139,9 @@ class ApsMonitor(Monitor):
             return verdicts, []
         return verdicts, self._events(readings, verdicts)
 
+    def passing_checks(self, last: Verdict) -> list[str]:
+        return [""] * (last.alarm is False)
+
     def _raise_flags(self, values: Floats, probabilities: list[float], verdicts: list[ApsVerdict]) -> None:
         threshold, names = self._threshold, self._names
         flagged = [row for row, probability in enumerate(probabilities) if probability >= threshold]

@@ -78,6 +78,9 @@ class TripsMonitor(Monitor):
             verdicts.append(self._verdict)
         return verdicts, events
 
+    def passing_checks(self, last: Verdict) -> list[str]:
+        return self._aps.passing_checks(last)
+
     def _forget_verdict(self) -> None:
         self._judged: Mapping[str, float | None] | None = None
         self._verdict: Verdict = _NoTripYet(None, None, reason="no trip has ended yet")

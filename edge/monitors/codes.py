@@ -79,6 +79,7 @@ class CodesMonitor(Monitor):
 
     def __init__(self, context: Context) -> None:
         self._codes, self._sensors = context.alarms["code"], context.alarms["sensor"]
+        self._passing: set[str] = set()
         self.restart_windows()
 
     def restart_windows(self) -> None:
@@ -102,6 +103,9 @@ class CodesMonitor(Monitor):
             verdicts.append(self._verdict)
         return verdicts, events
 
+    def passing_checks(self, last: Verdict) -> set[str]:
+        return self._passing
+
     def _judge(self) -> CodesVerdict:
         active = max(len(self._codes.open), self._count or 0)
         if active or self._count is not None:
@@ -114,6 +118,7 @@ class CodesMonitor(Monitor):
     def _take(self, report: Report, now_s: float) -> Iterator[Event]:
         unit = f"{report.address}/"
         if report.codes is not None:
+            self._passing.add(f"code/{report.address}")
             listed = {unit + code: code for code in report.codes}
             for key in sorted(key for key in self._codes.open if key.startswith(unit) and key not in listed):
                 yield from self._codes.passed(key)
@@ -121,9 +126,11 @@ class CodesMonitor(Monitor):
                 yield from self._codes.found(key, _trouble_code(report.address, code))
         for name, has_failed in report.failed_channels.items():
             if has_failed:
+                self._passing.discard(f"sensor/{unit}{name}")
                 finding = SensorFailed(sensor=name, address=report.address)
                 yield from self._sensors.found(unit + name, finding, SENSOR_HOLD_OFF, now_s)
             else:
+                self._passing.add(f"sensor/{unit}{name}")
                 yield from self._sensors.passed(unit + name)
 
 

@@ -60,6 +60,9 @@ class ListedAlarm(msgspec.Struct):
     title: str = ""
     advice: str = ""
     count: int = 1
+    check: str = ""
+    found_ago_s: float | None = None
+    """How long ago its check last failed, if that was in this run."""
 
 
 class OpenAlarm(msgspec.Struct):
@@ -87,11 +90,13 @@ class SavedAlarms(msgspec.Struct, omit_defaults=True):
 class Alarms:
     """The alarms of one rule on one source. Each has a key that its monitor chooses, such as a sensor's name."""
 
-    def __init__(self, new_id: Callable[[], str] = str, saved: SavedAlarms | None = None) -> None:
-        saved = saved or SavedAlarms()
+    def __init__(self, new_id: Callable[[], str] = str, saved: SavedAlarms | None = None, rule: str = "") -> None:
+        saved, self._rule = saved or SavedAlarms(), rule
+        self.found_ids: set[str] = set()
+        """The alarms whose conditions have been found since this was last emptied."""
         self.open = saved.open
         self.streaks = {key: _Streak(True, length) for key, length in saved.streaks.items()}
-        self._new_id = new_id
+        self.new_id = new_id
 
     def found(
         self,
@@ -111,18 +116,20 @@ class Alarms:
             finding.id, finding.phase, finding.count = alarm.listed.id, "update", alarm.listed.count
             evidence = evidence or alarm.evidence
         elif self._has_lasted(key, hold_off, now_s) and len(self.open) < MAX_OPEN:
-            finding.id, self.streaks[key] = self._new_id(), _Streak(False, last_s=now_s)
+            finding.id, self.streaks[key] = self.new_id(), _Streak(False, last_s=now_s)
         else:
             return []
-        finding.detail = finding.describe()
+        finding.detail, finding.check = finding.describe(), finding.check or f"{self._rule}/{key}"
+        self.found_ids.add(finding.id)
         words = finding.detail, finding.severity, finding.title, finding.advice
-        listed = ListedAlarm(finding.id, finding.event, None, finding.time, *words, finding.count)
+        listed = ListedAlarm(finding.id, finding.event, None, finding.time, *words, finding.count, finding.check)
         subject = {name: getattr(finding, name) for name in finding.subject_fields}
         self.open[key] = OpenAlarm(listed, finding.closing_event, subject, evidence or {})
         return [finding]
 
     def still_holds(self, key: str, now_s: float | None = None) -> None:
         """An open alarm's condition holds. If it had begun to pass, it is counted as having come once more."""
+        self.found_ids.add(self.open[key].listed.id)
         if (streak := self.streaks.get(key)) and streak.length:
             self.open[key].listed.count += 1
         self.streaks[key] = _Streak(False, last_s=now_s)
@@ -144,12 +151,14 @@ class Alarms:
         alarm = self.open.pop(key)
         self.streaks.pop(key, None)
         listed = alarm.listed
+        self.found_ids.discard(listed.id)
         if event:
             event.detail = event.describe()
         else:
             event = _closing_type(*alarm.subject)(event=alarm.closing_event, detail=listed.text, **alarm.subject)
         event.id, event.phase, event.ended_by, event.count = listed.id, "close", ended_by, listed.count
         event.severity, event.title, event.advice = listed.severity, listed.title, listed.advice
+        event.check = listed.check
         return event
 
     def saved(self) -> SavedAlarms:
@@ -168,14 +177,17 @@ class AlarmTable(dict[str, Alarms]):
     """One monitor's alarms on one source, by the name of their rule."""
 
     def __init__(self, new_id: Callable[[], str] = str, saved: dict[str, SavedAlarms] | None = None) -> None:
-        super().__init__({rule: Alarms(new_id, alarms) for rule, alarms in (saved or {}).items()})
+        super().__init__({rule: Alarms(new_id, alarms, rule) for rule, alarms in (saved or {}).items()})
         self._new_id = new_id
 
     def __missing__(self, rule: str) -> Alarms:
-        return self.setdefault(rule, Alarms(self._new_id))
+        return self.setdefault(rule, Alarms(self._new_id, rule=rule))
 
     def listed(self) -> list[ListedAlarm]:
         return [alarm.listed for alarms in self.values() for alarm in alarms.open.values()]
+
+    def take_found_ids(self) -> list[str]:
+        return [alarms.found_ids.pop() for alarms in self.values() for _ in range(len(alarms.found_ids))]
 
     def close_all(self, ended_by: Ending) -> list[Event]:
         for alarms in self.values():

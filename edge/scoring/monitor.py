@@ -1,7 +1,7 @@
 """What a monitor is, and what a bundle says about one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Self
 
 import msgspec
@@ -85,6 +85,13 @@ class Monitor(ABC):
     @abstractmethod
     def score(self, readings: Readings) -> tuple[Sequence[Verdict], RowEvents]:
         """A verdict for each row, and the events that they raise."""
+
+    def passing_checks(self, last: Verdict) -> Iterable[str]:
+        """The checks that have lately passed, as findings name them. An empty name stands for all of its checks.
+
+        By these the office can close an alarm that the vehicle has forgotten, so name only what is proven.
+        """
+        return ()
 
     def restart_windows(self) -> None:  # noqa: B027  (not every monitor has windows)
         """The frames that come next do not follow on from the last."""

@@ -124,6 +124,9 @@ class Pipeline:
     def monitors_of(self, source: str) -> tuple[str, ...]:
         return tuple(self._sources[source].bound) if source in self._sources else ()
 
+    def passing_checks(self, source: str, monitor: str, last: Verdict) -> list[str]:
+        return sorted(self._sources[source].bound[monitor].monitor.passing_checks(last))
+
     def facts_of(self, source: str) -> SourceFacts:
         return self._facts if isinstance(self._facts, SourceFacts) else self._facts.get(source, SourceFacts())
 
@@ -238,6 +241,12 @@ class Pipeline:
         """The states that have changed since the last call. Those over `max_bytes` are given only now and then."""
         sources = self._states.items()
         return {(source, name): saved for source, states in sources for name, saved in states.save(max_bytes)}
+
+    def update_states(self) -> None:
+        """Before `save`: make the monitors put in all that they have learnt so far."""
+        for source in self._sources.values():
+            for feed in source.bound.values():
+                feed.monitor.update_state()
 
     def restore(self, saved: SavedStates) -> list[Event]:
         """Before any frame: carry on from what an earlier run saved. Closes what cannot span the time between."""

@@ -92,6 +92,8 @@ class AlarmEvent(Event, kw_only=True):
     """The figures, in words."""
     count: int = 1
     """How often the condition has come since the alarm opened."""
+    check: str = ""
+    """The check that failed, as a path such as `code/11/789/5`. A pass of `code/11` covers all below it."""
     ended_by: Ending | msgspec.UnsetType = msgspec.UNSET
 
 

@@ -33,6 +33,9 @@ class SourceState(MonitorState, tag="source"):
     units: dict[str, str] = msgspec.field(default_factory=dict)
     stale_after_s: float = 0.0
     """A longer silence made it stale, at the pace that it last had."""
+    quiet_starts: int | None = None
+    """If a vehicle's bus last showed it parked, this counts the daemon's starts since."""
+    parked_id: str | None = None
 
     def relearn(self) -> None:
         self.units.clear()
@@ -61,6 +64,7 @@ class SourceStates:
         """`new_id` is given a monitor's name, and returns the id for a new alarm of that monitor."""
         self.last_frame: FrameRecord | None = None
         self._new_id = new_id
+        self._found_s: dict[str, float | None] = {}
         self._as_saved: dict[str, bytes] = {}
         self._calls_waited: Counter[str] = Counter()
         self.by_monitor = {OWN: self.new_memory(OWN, "source")}
@@ -77,9 +81,15 @@ class SourceStates:
     def new_memory(self, monitor: str, kind: str, alarms: dict[str, SavedAlarms] | None = None) -> Memory:
         return Memory(kind, AlarmTable(functools.partial(self._new_id, monitor or "source"), alarms))
 
-    def listed_alarms(self, monitors: Iterable[str]) -> list[ListedAlarm]:
-        alarms = ((name, alarm) for name in monitors for alarm in self.by_monitor[name].alarms.listed())
-        return [replace(alarm, monitor=name or None) for name, alarm in alarms]
+    def listed_alarms(self, now_s: float) -> list[ListedAlarm]:
+        """Call this about once a second, since it notes which of them have been found again meanwhile."""
+        found = {each for memory in self.by_monitor.values() for each in memory.alarms.take_found_ids()}
+        alarms = [(name, alarm) for name, memory in self.by_monitor.items() for alarm in memory.alarms.listed()]
+        self._found_s = {alarm.id: now_s if alarm.id in found else self._found_s.get(alarm.id) for _, alarm in alarms}
+        return [
+            replace(alarm, monitor=name or None, found_ago_s=found_s and round(now_s - found_s, 1))
+            for (name, alarm), found_s in zip(alarms, self._found_s.values(), strict=False)
+        ]
 
     def date_alarm(self, event: Event) -> None:
         """A monitor's finding gets its time only when the pipeline stamps it."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from edge.bundle.budget import check_fits
 from edge.bundle.loaded import load_bundle
 from edge.bundle.manifest import BundleError
+from edge.journal.writer import SHORT_RUN_S
 from edge.scoring.monitor import Bundle
 from edge.update.slots import Offer, Slots
 from edge.update.status import status_of
@@ -16,6 +17,8 @@ from edge.update.store import Gateway, UpdateStore
 
 SAVES_A_TRIAL = 10
 """Progress is saved by tenths, so a power cut costs little of a trial and a long one does not wear the card."""
+POLLS_BETWEEN_EARLY_SAVES = 5
+"""A short run may never reach the next tenth, so in its first minutes any progress is saved this often."""
 POLLS_BETWEEN_RETRIES = 10
 
 log = logging.getLogger(__name__)
@@ -62,7 +65,8 @@ class DiskWorker:
         self._saved_summary: tuple[object, ...] = ()
         self._saved_gateway = store.gateway.read()
         self._failing = False
-        self._polls_to_wait = 0
+        self._polls_to_wait = self._polls = 0
+        self._saved_slots: Slots | None = None
 
     def save(self, slots: Slots, gateway: Gateway) -> bool:
         """Write now, on the caller's thread. A disk that refuses is logged, and never stops scoring."""
@@ -77,15 +81,19 @@ class DiskWorker:
             self._failing, self._polls_to_wait = True, POLLS_BETWEEN_RETRIES
             return False
         self._failing, self._saved_summary, self._saved_gateway = False, _summary(slots), gateway
+        self._saved_slots = slots
         return True
 
     def start_job(self, slots: Slots, gateway: Gateway, load: Offer | None) -> None:
         """Start saving what has changed, and then loading a candidate, unless the last job is still to be collected."""
+        self._polls += 1
         if self._job:
             return
+        is_early = self._polls < SHORT_RUN_S and not self._polls % POLLS_BETWEEN_EARLY_SAVES
+        has_changed = slots != self._saved_slots if is_early else _summary(slots) != self._saved_summary
         if self._polls_to_wait:
             self._polls_to_wait -= 1
-        elif load or self._failing or _summary(slots) != self._saved_summary or gateway != self._saved_gateway:
+        elif load or self._failing or has_changed or gateway != self._saved_gateway:
             self._job, self._loading = self._thread.submit(self._save_and_load, slots, gateway, load), load
 
     def collect(self, wanted: Offer | None) -> Bundle | Exception | None:

@@ -1,16 +1,17 @@
 """An alarm as the office knows it: that of one vehicle, put together from events in any order. No I/O."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from edge.scoring.records import Phase, Severity
-from firmware_bridge.timing import is_date
+from edge.scoring.records import Ending, Phase, Severity
+from firmware_bridge.timing import LAST_DATE_S
 
 Name = Annotated[str, msgspec.Meta(max_length=200)]
+Number = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=LAST_DATE_S)]
 MAX_SUMMARY_CHARACTERS = 300
-_CLOCK_SLACK_S = 86_400
 _decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -38,18 +39,29 @@ class ReportedEvent(msgspec.Struct, frozen=True):
     title: str = ""
     advice: str = ""
     detail: str = ""
+    check: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    count: Number = 1
+    ended_by: Ending | None = None
+    installation: Name | None = None
+    number: Number | None = None
+    uptime_s: Seconds | None = None
+    run_started: Seconds | None = None
+    has_device_time: bool = False
+
+    @property
+    def run(self) -> str:
+        return run_of(self.message_id)
 
     @property
     def raises(self) -> bool:
         """Whether it says that an alarm is open."""
         return bool(self.id) and (self.phase != "close" if self.phase else self.event in _OPENING_EVENTS)
 
-    def date(self, received: float) -> float:
-        """By the device's clock, else the gateway's, else ours: the first that has been set."""
-        for time in (self.time, self.gateway_time):
-            if is_date(time) and time < received + _CLOCK_SLACK_S:
-                return time
-        return received
+
+class Dated(NamedTuple):
+    time: float
+    latest_time: float | None = None
+    """This is set if `time` is unsure, and the true time is no later."""
 
 
 class Alarm(msgspec.Struct, frozen=True, gc=False):
@@ -76,6 +88,19 @@ class Alarm(msgspec.Struct, frozen=True, gc=False):
     """Unknown for the alarms of gateways up to 2.0.0, which have no title or advice either."""
     title: str = ""
     advice: str = ""
+    check: str = ""
+    count: int = 1
+    installation: str | None = None
+    last_number: int | None = None
+    """These two place its last event in its vehicle's journal."""
+    latest_time: float | None = None
+    forgotten: bool = False
+    """It is open, and its vehicle no longer knows of it, as after its card was replaced."""
+    ended_by: Ending | None = None
+
+    @property
+    def time_unsure(self) -> bool:
+        return self.latest_time is not None
 
     @property
     def is_blindness(self) -> bool:
@@ -87,26 +112,46 @@ class Alarm(msgspec.Struct, frozen=True, gc=False):
         return not self.is_blindness and self.label is not False
 
 
-def new_alarm(vehicle: str, event: ReportedEvent, received: float) -> Alarm:
-    about = event.event, "", event.source, event.monitor, event.bundle
-    alarm = Alarm(vehicle, event.id, *about, event.date(received), gateway_time=event.gateway_time or 0.0)
+def new_alarm(vehicle: str, event: ReportedEvent, dated: Dated) -> Alarm:
+    about = event.event, "", event.source, event.monitor, event.bundle, dated.time
+    known = {"gateway_time": event.gateway_time or 0.0, "latest_time": dated.latest_time}
+    alarm = replace(Alarm(vehicle, event.id, *about), installation=event.installation, **known)
     return _in_words_of(event, event.detail, alarm)
 
 
-def after_event(alarm: Alarm, event: ReportedEvent, record: bytes, received: float) -> Alarm:
+def after_event(alarm: Alarm, event: ReportedEvent, record: bytes, dated: Dated) -> Alarm:
     """After an event with its id."""
-    date, raises = event.date(received), event.raises
-    if raises:
-        alarm = replace(alarm, time=min(alarm.time, date))
+    raises = event.raises
+    if raises and (dated.time < alarm.time or not alarm.message_id):
+        alarm = replace(alarm, time=dated.time, latest_time=dated.latest_time)
     # Of closing events, only a plume's tells more than the opening one did.
     if (raises or event.event == "plume") and not _follows(alarm.message_id, event.message_id):
         alarm = _in_words_of(event, event.detail or _fields_in_words(event.event, record), alarm)
         alarm = replace(alarm, message_id=event.message_id, bundle=event.bundle)
-    # Events of two runs of a daemon cannot be ordered. The ending then wins, until a heartbeat lists the alarm.
-    is_news = _follows(event.message_id, alarm.last_message_id) or not alarm.last_message_id
-    if is_news or not (raises or _follows(alarm.last_message_id, event.message_id)):
-        alarm = replace(alarm, open=raises, ended=None if raises else date, last_message_id=event.message_id)
+    if _is_last_word(event, alarm):
+        place = {"last_message_id": event.message_id, "installation": event.installation, "last_number": event.number}
+        alarm = replace(alarm, count=max(alarm.count, event.count), **place)
+        # What a person closed at the office opens again only for news from after that.
+        if alarm.ended_by != "person" or (raises and dated.time > (alarm.ended or 0)):
+            ending = (None, None) if raises else (max(dated.time, alarm.time), event.ended_by)
+            alarm = replace(alarm, open=raises, forgotten=False, ended=ending[0], ended_by=ending[1])
     return replace(alarm, gateway_time=max(alarm.gateway_time, event.gateway_time or 0.0))
+
+
+def closed(alarm: Alarm, ended_by: Ending, now: float) -> Alarm:
+    return replace(alarm, open=False, forgotten=False, ended=max(now, alarm.time), ended_by=ended_by)
+
+
+def run_of(message_id: str) -> str:
+    return message_id.rpartition("-")[0]
+
+
+def _is_last_word(event: ReportedEvent, alarm: Alarm) -> bool:
+    if event.number and alarm.last_number and event.installation == alarm.installation:
+        return event.number >= alarm.last_number
+    # Without numbers, two runs' events cannot be ordered. The ending then wins, until a heartbeat lists the alarm.
+    is_news = _follows(event.message_id, alarm.last_message_id) or not alarm.last_message_id
+    return is_news or not (event.raises or _follows(alarm.last_message_id, event.message_id))
 
 
 def _follows(message_id: str, other_id: str) -> bool:
@@ -118,7 +163,7 @@ def _follows(message_id: str, other_id: str) -> bool:
 def _in_words_of(event: ReportedEvent, detail: str, alarm: Alarm) -> Alarm:
     summary = f"{event.title} – {detail}" if event.title else detail
     summary, title, advice = (text[:MAX_SUMMARY_CHARACTERS] for text in (summary, event.title, event.advice))
-    return replace(alarm, summary=summary, severity=event.severity, title=title, advice=advice)
+    return replace(alarm, summary=summary, severity=event.severity, title=title, advice=advice, check=event.check)
 
 
 def _fields_in_words(name: str, record: bytes) -> str:

@@ -5,8 +5,10 @@ another message.
 """
 
 import logging
+import math
 import select
 import socket
+import sqlite3
 import threading
 import time
 from typing import Any
@@ -15,9 +17,10 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import MQTTErrorCode
 
 from edge.daemon.mqtt import AT_LEAST_ONCE, MqttSettings, Subject, make_client, vehicle_of
-from export.fleet.database import Reports
+from export.fleet.database import Reports, advice_on, is_disk_trouble
 from export.fleet.intake import Intake
 from export.fleet.reports import MAX_MESSAGE_BYTES, Message
+from export.fleet.resending import Resender
 from firmware_bridge.errors import RoadwatchError
 
 QOS: dict[Subject, int] = {"events": AT_LEAST_ONCE, "clips": AT_LEAST_ONCE, "heartbeat": 0, "presence": 0}
@@ -31,6 +34,8 @@ _POLL_S = 0.1
 _GATHER_S = 0.002
 """The collector waits this long for another message, so that several messages share one sync to disk."""
 _RETRY_S = 1.0
+_SWEEP_EVERY_S = 10.0
+_HANG_UP_WITHIN_S, _LONGEST_PAUSE_S = 2.0, 3600.0
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +44,10 @@ class Collector:
     def __init__(self, settings: MqttSettings, reports: Reports) -> None:
         """Raises RoadwatchError or OSError for unusable credentials."""
         self._settings, self._db, self._intake = settings, reports.connection, Intake(reports)
-        client_id, self._had_session = self._db.execute("SELECT * FROM collector").fetchone()
+        self._reports, self._resender, self._retains = reports, Resender(), settings.retain
+        self._asked_s = self._ask_from_s = self._next_sweep_s = -math.inf
+        self._pause_s = 0.0
+        (client_id,) = self._db.execute("SELECT client_id FROM collector").fetchone()
         client = self._client = make_client(settings, client_id, clean_session=False)
         client.manual_ack_set(True)
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
@@ -82,17 +90,38 @@ class Collector:
                 if not self._subscribed and time.monotonic() > deadline_s:
                     return "it does not answer"
                 if not self._take_batch():
+                    self._note_hang_up()
                     return "the connection was lost. If that goes on, see whether a second collector has these reports"
         except _RefusedError as error:
             return str(error)
         except OSError as error:
             return f"it cannot be reached ({error})"
+        except sqlite3.Error as error:
+            if once or not is_disk_trouble(error):
+                raise
+            return f"its messages cannot be stored ({error}). {advice_on(error).rstrip('.')}"
         finally:
             self._client.disconnect()
         return None
 
     def _has_all(self) -> bool:
-        return self._subscribed and self._is_idle and time.monotonic() - self._quiet_since_s > SETTLED_AFTER_S
+        now_s = time.monotonic()
+        has_asked = self._resender.is_idle or now_s < self._ask_from_s
+        is_quiet = self._is_idle and now_s - max(self._quiet_since_s, self._asked_s) > SETTLED_AFTER_S
+        return self._subscribed and has_asked and is_quiet
+
+    def _ask_for_lost_events(self, now_s: float) -> None:
+        """A request is retained, so that it waits for a vehicle that is parked."""
+        for vehicle, request in self._resender.requests(now_s) if now_s >= self._ask_from_s else ():
+            if request or self._retains:
+                self._client.publish(self._settings.topic(vehicle, "resend"), request, retain=self._retains)
+                self._asked_s = now_s
+
+    def _note_hang_up(self) -> None:
+        """Some brokers hang up on a message that is retained, or that they forbid. Collecting must go on."""
+        if (now_s := time.monotonic()) - self._asked_s < _HANG_UP_WITHIN_S:
+            self._retains = self._settings.retain and not self._retains
+            self._ask_from_s, self._pause_s = now_s + self._pause_s, min(2 * self._pause_s + 1, _LONGEST_PAUSE_S)
 
     def _take_batch(self) -> bool:
         """Store all that has come, and acknowledge it. Returns whether the connection still stands."""
@@ -102,7 +131,7 @@ class Collector:
             outcome = client.loop_read()
         batch, unacknowledged, self._batch, self._unacknowledged = self._batch, self._unacknowledged, [], []
         if batch:
-            self._intake.store(batch)
+            self._resender.see(self._intake.store(batch), time.monotonic())
             self.stored += len(batch)
         kept = len(unacknowledged) + sum(message.retained for message in batch)
         self._is_idle, self._messages_since_quiet = not kept, self._messages_since_quiet + kept
@@ -112,23 +141,21 @@ class Collector:
             return False
         for number in unacknowledged:
             client.ack(number, AT_LEAST_ONCE)
+        self._ask_for_lost_events(now_s := time.monotonic())
+        if now_s >= self._next_sweep_s:
+            self._next_sweep_s = now_s + _SWEEP_EVERY_S
+            self._reports.sweep(time.time())
         return True
 
-    def _on_connect(self, client: Client, _data: object, flags: Any, reason: Any, _properties: object) -> None:
+    def _on_connect(self, client: Client, _data: object, _flags: object, reason: Any, _properties: object) -> None:
         if reason.is_failure:
             raise _RefusedError(f"it refuses this client ({reason}). Check the credentials")
-        if self._had_session and not flags.session_present:
-            log.warning(
-                f"Broker {self._settings.address} has not kept this collector's session, so events sent while the "
-                "collector was away are lost. Alarms that are still open will be listed. Turn its persistence on."
-            )
         client.subscribe([(self._settings.topic("+", subject), qos) for subject, qos in QOS.items()])
 
     def _on_subscribe(self, _client: object, _data: object, _mid: int, reasons: Any, _properties: object) -> None:
         if any(reason.is_failure for reason in reasons):
             raise _RefusedError(f"it does not let this client read {self._settings.topic_prefix}/#")
-        self._db.execute("UPDATE collector SET has_subscribed = 1")
-        self._problem, self._quiet_since_s, self._subscribed, self._had_session = None, time.monotonic(), True, True
+        self._problem, self._quiet_since_s, self._subscribed = None, time.monotonic(), True
         log.info(f"Collecting from {self._settings.address}.")
 
     def _on_message(self, _client: object, _data: object, message: MQTTMessage) -> None:

@@ -1,8 +1,9 @@
 """The reports database, in SQLite: opening it, and what the office asks of it."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,15 +12,19 @@ import msgspec
 from edge.recordings.clips import Clip
 from edge.recordings.journals import is_journal
 from edge.system.versions import refuse_if_newer
-from export.fleet.alarms import Alarm
+from export.fleet.alarms import Alarm, closed
 from export.fleet.reports import HistoryEntry, Vehicle
 from export.fleet.repository import is_repository
 from export.fleet.schema import APPLICATION_ID, REPORTS_FORMAT_VERSION, migrate
 from firmware_bridge.errors import RoadwatchError
 
 HISTORY_SHOWN = 50
+RETENTION_DAYS = 400
+"""Events that are no part of an alarm are kept this long from their arrival, so that seasons can be compared."""
 _CACHE_KIB = 65_536
 _LABELS: dict[int | None, bool] = {0: False, 1: True}
+_PUT_ALARM = f"REPLACE INTO alarms VALUES ({', '.join('?' * len(Alarm.__struct_fields__))})"
+_SWEPT_AT_ONCE = 2000
 _decode_vehicle = msgspec.json.Decoder(Vehicle).decode
 
 
@@ -44,7 +49,7 @@ class AlarmFilter(NamedTuple):
             "id": "alarms.id = :id",
             "monitor": "monitor = :monitor",
             "bundle": "bundle = :bundle",
-            "since": "alarms.time >= :since",
+            "since": "(alarms.time >= :since OR alarms.latest_time >= :since)",
             "until": "alarms.time < :until",
             "label": "CASE label WHEN 0 THEN 'false' WHEN 1 THEN 'true' ELSE 'none' END = :label",
         }
@@ -63,16 +68,54 @@ class ReleaseRecord(NamedTuple):
 def alarm_of(row: Any) -> Alarm:
     """SQLite has no booleans."""
     alarm = Alarm(*row)
-    return msgspec.structs.replace(alarm, open=bool(alarm.open), label=_LABELS.get(alarm.label))
+    return msgspec.structs.replace(
+        alarm, open=bool(alarm.open), forgotten=bool(alarm.forgotten), label=_LABELS.get(alarm.label)
+    )
 
 
 class Reports:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
 
-    def vehicles(self) -> dict[str, Vehicle]:
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self.connection:
+            self.connection.execute("BEGIN IMMEDIATE")
+            yield
+
+    def vehicles(self, *, with_retired: bool = False) -> dict[str, Vehicle]:
         rows = self.connection.execute("SELECT id, report FROM vehicles ORDER BY id")
-        return {name: _decode_vehicle(report) for name, report in rows}
+        found = ((name, _decode_vehicle(report)) for name, report in rows)
+        return {name: vehicle for name, vehicle in found if with_retired or not vehicle.retired}
+
+    def put_vehicles(self, vehicles: Mapping[str, Vehicle]) -> None:
+        reports = [(msgspec.json.encode(vehicle).decode(), name) for name, vehicle in vehicles.items()]
+        self.connection.executemany("UPDATE vehicles SET report = ? WHERE id = ?", reports)
+
+    def retire(self, name: str, now: float | None) -> None:
+        """Close a vehicle's alarms and stop listening to it, or with no time take it back. Raises RoadwatchError."""
+        with self.transaction():
+            vehicle = msgspec.structs.replace(self.known_vehicle(name), retired=now, heard_since_retired=None)
+            self.put_vehicles({name: vehicle})
+            for alarm in list(self.alarms(AlarmFilter(only_open=True, vehicle=name))) if now else ():
+                self.put_alarm(closed(alarm, "person", now or 0))
+
+    def sweep(self, now: float) -> None:
+        """Delete some of the events that have outlived their retention."""
+        oldest = now - RETENTION_DAYS * 86_400
+        [(swept, migrated)] = self.connection.execute("SELECT swept_through, migrated FROM collector")
+        query = "SELECT number, coalesce(received, ?) FROM events WHERE number > ? ORDER BY number LIMIT ?"
+        rows = self.connection.execute(query, (migrated, swept, _SWEPT_AT_ONCE)).fetchall()
+        # The newest event always stays, or its number would be given again below the mark.
+        if due := [number for number, _ in takewhile(lambda row: row[1] < oldest, rows[:-1])]:
+            with self.transaction():
+                self.connection.execute(
+                    "DELETE FROM events WHERE number BETWEEN ? AND ? AND event != 'plume' AND NOT EXISTS "
+                    "(SELECT 1 FROM alarms WHERE vehicle = events.vehicle AND id = events.id)",
+                    (due[0], due[-1]),
+                )
+                self.connection.execute("DELETE FROM runs WHERE latest_start + length_s < ?", (oldest,))
+                self.connection.execute("UPDATE collector SET swept_through = ?", due[-1:])
 
     def vehicle(self, name: str) -> Vehicle | None:
         row = self.connection.execute("SELECT report FROM vehicles WHERE id = ?", (name,)).fetchone()
@@ -110,6 +153,14 @@ class Reports:
             query = f"SELECT * FROM ({query} ORDER BY {order} DESC LIMIT {newest:d})"
         query += f" ORDER BY {order}, vehicle, id"
         return map(alarm_of, self.connection.execute(query, wanted._asdict()))
+
+    def alarm(self, vehicle: str, alarm_id: str) -> Alarm | None:
+        query = "SELECT * FROM alarms WHERE vehicle = ? AND id = ?"
+        row = self.connection.execute(query, (vehicle, alarm_id)).fetchone()
+        return alarm_of(row) if row else None
+
+    def put_alarm(self, alarm: Alarm) -> None:
+        self.connection.execute(_PUT_ALARM, msgspec.structs.astuple(alarm))
 
     def record_of(self, alarm: Alarm) -> bytes | None:
         """The event that tells most about it."""
@@ -172,7 +223,7 @@ def collected_reports(path: Path) -> Path | None:
 def open_reports(path: Path) -> Iterator[Reports]:
     """Make or migrate the database if need be. Raises RoadwatchError, also for SQLite's errors inside the block."""
     try:
-        with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection:
+        with closing(_connect(path)) as connection:
             application, version, tables = connection.execute(
                 "SELECT * FROM pragma_application_id, pragma_user_version, (SELECT count(*) FROM sqlite_schema)"
             ).fetchone()
@@ -186,6 +237,30 @@ def open_reports(path: Path) -> Iterator[Reports]:
                 migrate(connection)
             yield Reports(connection)
     except (sqlite3.Error, msgspec.DecodeError) as error:
-        raise RoadwatchError(
-            f"Cannot use the reports in {path}: {error}. Check its disk, or restore it from a backup."
-        ) from error
+        raise RoadwatchError(f"Cannot use the reports in {path}: {error}. {advice_on(error)}") from error
+
+
+def is_disk_trouble(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+def advice_on(error: Exception) -> str:
+    if is_disk_trouble(error):
+        return "Its disk is full or failing. Free some space: all that was stored is safe, and vehicles send the rest."
+    if isinstance(error, sqlite3.OperationalError):
+        return "Check that you may write in its folder, and that no other program holds it."
+    return "It is damaged. Keep a copy, and try `sqlite3 FILE .recover` before you go back to a backup."
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=30, isolation_level=None)
+    try:
+        connection.execute("PRAGMA user_version")
+    except sqlite3.Error as error:
+        connection.close()
+        if not is_disk_trouble(error):
+            raise
+        # Sharing a database takes a file beside it. With no room for that, it can still be read by one at a time.
+        connection = sqlite3.connect(path, timeout=30, isolation_level=None)
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return connection

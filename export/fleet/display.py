@@ -35,10 +35,19 @@ def overview_text(overview: Overview, now: float, *, everything: bool) -> str:
 
 def alarms_text(alarms: Sequence[Alarm]) -> str:
     rows = [
-        (utc_text(alarm.time), alarm.vehicle, alarm.id, _state(alarm), alarm.severity, alarm.summary)
+        (
+            utc_text(alarm.time) + "?" * alarm.time_unsure,
+            alarm.vehicle,
+            alarm.id,
+            _state(alarm),
+            alarm.severity,
+            alarm.summary,
+        )
         for alarm in alarms
     ]
-    return "\n".join(map(printable, table_lines(("raised, UTC", "vehicle", "id", "state", "severity", "alarm"), rows)))
+    lines = table_lines(("raised, UTC", "vehicle", "id", "state", "severity", "alarm"), rows)
+    lines += ["? The time is unsure, since no clock bore it out."] * any(alarm.time_unsure for alarm in alarms)
+    return "\n".join(map(printable, lines))
 
 
 def table_lines(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> list[str]:
@@ -57,7 +66,8 @@ def history_text(history: Sequence[HistoryEntry]) -> str:
 
 
 def _state(alarm: Alarm) -> str:
-    return ("open" if alarm.open else "closed") + {True: ", true", False: ", false", None: ""}[alarm.label]
+    state = "open" + ", forgotten" * alarm.forgotten if alarm.open else "closed"
+    return state + {True: ", true", False: ", false", None: ""}[alarm.label]
 
 
 def _attention(vehicles: Sequence[VehicleRow], now: float, everything: bool) -> list[str]:
@@ -83,6 +93,8 @@ def _summary(overview: Overview, now: float) -> list[str]:
     lines = [f"The {role} metadata {when} ({dates}).{advice}"]
     if running := Counter(row.bundle or "no bundle" for row in overview.vehicles).most_common(MAX_LISTED):
         lines.append("Running: " + ", ".join(f"{count:,} on {version}" for version, count in running) + ".")
+    if owing := [row.id for row in overview.vehicles if row.events_missing]:
+        lines.append(f"Asked to send again what the broker lost: {_some(owing)}.")
     if duplicates := [row.id for row in overview.vehicles if row.duplicate]:
         lines.append(f"Duplicate ids, each used by two gateways: {_some(duplicates)}.")
     return [f"  {line}" for line in lines]
@@ -107,6 +119,8 @@ def _some(names: Sequence[str], separator: str = ", ") -> str:
 def last_heard(row: VehicleRow, now: float) -> str:
     if row.heard is None:
         return "never"
+    if row.heard_unsure:
+        return "at an unknown time"
     age_s = max(now - row.heard, 0)
     size_s, unit = next(pair for pair in ((86_400, "days"), (3600, "h"), (60, "min"), (0, "s")) if age_s >= 2 * pair[0])
     return f"{age_s / max(size_s, 1):.0f} {unit} ago" + (", offline" if row.online is False else "")

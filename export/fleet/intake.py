@@ -4,11 +4,13 @@ import logging
 from collections.abc import Iterable
 
 import msgspec
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from edge.recordings.clips import Clip
-from export.fleet.alarms import Alarm, ReportedEvent, after_event, new_alarm
+from export.fleet.alarms import Alarm, Dated, ReportedEvent, after_event, new_alarm
 from export.fleet.database import Reports, alarm_of
+from export.fleet.dating import KnownBy, Run, Runs, date_of
+from export.fleet.reconcile import Reconciler
 from export.fleet.reports import (
     MAX_REPORT_BYTES,
     Heartbeat,
@@ -27,7 +29,8 @@ MAX_BYTES_A_DAY = 64 * 2**20
 """From one vehicle, so that none can fill the disk for the others."""
 _ROW_BYTES = 512
 """What a stored message takes beyond its own bytes."""
-_PUT_ALARM = f"REPLACE INTO alarms VALUES ({', '.join('?' * len(Alarm.__struct_fields__))})"
+_PUT_EVENT = "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_decode_event = msgspec.json.Decoder(ReportedEvent).decode
 _Plain = str | int | float | bool | None
 _Nested = _Plain | list[_Plain] | dict[str, _Plain]
 _check_values = msgspec.json.Decoder(dict[str, _Plain | list[_Nested] | dict[str, _Nested]]).decode
@@ -39,18 +42,23 @@ log = logging.getLogger(__name__)
 class Intake:
     def __init__(self, reports: Reports) -> None:
         self._reports, self._db = reports, reports.connection
-        self._is_full = False
+        self._is_full, self._runs = False, Runs(self._db)
 
-    def store(self, messages: Iterable[Message]) -> None:
-        """In one transaction, which is synced. A message that cannot be read is noted against its vehicle."""
+    def store(self, messages: Iterable[Message]) -> dict[str, Vehicle]:
+        """Store them in one synced transaction, and return their senders as they now stand.
+
+        A message that cannot be read is noted against its vehicle.
+        """
         vehicles: dict[str, Vehicle] = {}
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+        with self._reports.transaction():
+            self._runs = Runs(self._db)
             for message in messages:
                 if vehicle := vehicles.get(message.vehicle) or self._known_or_new(message.vehicle):
                     vehicles[message.vehicle] = self._take(vehicle, message)
-            reports = [(msgspec.json.encode(vehicle).decode(), name) for name, vehicle in vehicles.items()]
-            self._db.executemany("UPDATE vehicles SET report = ? WHERE id = ?", reports)
+            for run in self._runs.save():
+                self._date_again(run)
+            self._reports.put_vehicles(vehicles)
+        return vehicles
 
     def _known_or_new(self, name: str) -> Vehicle | None:
         """None for an id that is past the limits."""
@@ -66,6 +74,8 @@ class Intake:
         return Vehicle()
 
     def _take(self, vehicle: Vehicle, message: Message) -> Vehicle:
+        if vehicle.retired:
+            return vehicle if message.retained else replace(vehicle, heard_since_retired=message.received)
         try:
             match message.subject:
                 case "presence":
@@ -88,21 +98,45 @@ class Intake:
         if event.event.startswith("update_"):
             decoded(message, HistoryEntry)
         vehicle = _with_bytes_counted(vehicle, message, len(message.payload))
-        row = (name, event.message_id, event.event, event.id, event.date(message.received), message.payload.decode())
-        if not self._db.execute("INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).rowcount:
+        if event.installation and event.number:
+            vehicle = vehicle.with_event(event.installation, event.number)
+        run = self._runs.note(name, event, message.received)
+        dated = date_of(event, run, message.received)
+        may_move = run and run.known_by != KnownBy.OFFICE
+        row = name, event.message_id, event.event, event.id, dated.time, message.payload.decode(), message.received
+        if not self._db.execute(_PUT_EVENT, (*row, dated.latest_time, event.run if may_move else None)).rowcount:
             return vehicle
-        if alarm := self._alarm(name, event.id):
-            self._db.execute(_PUT_ALARM, astuple(after_event(alarm, event, message.payload, message.received)))
+        if alarm := self._reports.alarm(name, event.id):
+            self._reports.put_alarm(after_event(alarm, event, message.payload, dated))
         elif event.raises:
-            self._db.execute(_PUT_ALARM, astuple(self._after_stored_events(new_alarm(name, event, message.received))))
+            self._reports.put_alarm(self._after_stored_events(new_alarm(name, event, dated)))
         return vehicle
+
+    def _stored_events(self, alarm: Alarm) -> list[tuple[ReportedEvent, bytes, Dated]]:
+        query = "SELECT CAST(record AS BLOB), time, latest_time FROM events WHERE vehicle = ? AND id = ?"
+        rows = self._db.execute(query, (alarm.vehicle, alarm.id))
+        return [(_decode_event(record), record, Dated(*dated)) for record, *dated in rows]
 
     def _after_stored_events(self, alarm: Alarm) -> Alarm:
         """Live events overtake a backlog, so the end of a new alarm may be here already."""
-        query = "SELECT CAST(record AS BLOB), time FROM events WHERE vehicle = ? AND id = ?"
-        for record, time in self._db.execute(query, (alarm.vehicle, alarm.id)):
-            alarm = after_event(alarm, msgspec.json.decode(record, type=ReportedEvent), record, time)
+        for stored in self._stored_events(alarm):
+            alarm = after_event(alarm, *stored)
         return alarm
+
+    def _date_again(self, run: Run) -> None:
+        query = "SELECT number, CAST(record AS BLOB), received FROM events WHERE vehicle = ? AND run = ?"
+        ids = set()
+        for number, record, received in self._db.execute(query, (run.vehicle, run.name)).fetchall():
+            ids.add((event := _decode_event(record)).id)
+            dated = date_of(event, run, received)
+            self._db.execute("UPDATE events SET time = ?, latest_time = ? WHERE number = ?", (*dated, number))
+        for alarm in filter(None, (self._reports.alarm(run.vehicle, each) for each in ids)):
+            stored = self._stored_events(alarm)
+            raised = (dated for event, _, dated in stored if event.raises)
+            time, latest_time = min(raised, key=lambda dated: dated.time, default=(alarm.time, alarm.latest_time))
+            ends = [dated.time for event, _, dated in stored if not event.raises and alarm.ended_by != "person"]
+            ended = alarm.ended and max(time, *(ends or [alarm.ended]))
+            self._reports.put_alarm(replace(alarm, time=time, latest_time=latest_time, ended=ended))
 
     def _take_clip(self, vehicle: Vehicle, message: Message) -> Vehicle:
         vehicle, clip = _with_bytes_counted(vehicle, message, len(message.payload)), decoded(message, Clip)
@@ -115,7 +149,10 @@ class Intake:
         heartbeat = decoded(message, Heartbeat)
         if heartbeat.message_id == vehicle.heartbeat_id:
             return vehicle
-        after = self._match_open_alarms(after_heartbeat(vehicle, heartbeat, message), heartbeat, message)
+        run = self._runs.note(message.vehicle, heartbeat.as_event(), message.received, is_live=not message.retained)
+        made = run.start + (heartbeat.uptime_s or 0) if run and run.known_by else None
+        after = after_heartbeat(vehicle, heartbeat, message, made if message.retained else message.received)
+        after = self._match_open_alarms(after, heartbeat, message)
         if hours := hours_scored(vehicle, after):
             self._db.execute(
                 "INSERT INTO hours VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET hours = hours + excluded.hours",
@@ -125,28 +162,23 @@ class Intake:
 
     def _match_open_alarms(self, vehicle: Vehicle, heartbeat: Heartbeat, message: Message) -> Vehicle:
         """What is open is then right even if an event is still in the backlog, or a broker has lost it."""
-        name, listed, changed = message.vehicle, heartbeat.open_alarms(), []
-
-        def is_newer_than(alarm: Alarm) -> bool:
-            return not message.retained or alarm.gateway_time < heartbeat.gateway_time
-
-        for alarm in map(alarm_of, self._db.execute("SELECT * FROM alarms WHERE vehicle = ? AND open", (name,))):
-            if not listed.pop(alarm.id, None) and is_newer_than(alarm) and heartbeat.would_list(alarm):
-                last_news = max(alarm.gateway_time, heartbeat.gateway_time)
-                changed.append(replace(alarm, open=False, gateway_time=last_news))
-        for event in listed.values():
-            if (known := self._alarm(name, event.id)) is None:
-                vehicle = _with_bytes_counted(vehicle, message, len(event.detail))
-                found = new_alarm(name, event, message.received)
-                changed.append(self._after_stored_events(found) if message.retained else found)
-            elif is_newer_than(known):
-                changed.append(replace(known, open=True, ended=None))
-        self._db.executemany(_PUT_ALARM, map(astuple, changed))
+        name, reconciler = message.vehicle, Reconciler(vehicle, heartbeat, is_retained=message.retained)
+        rows = self._db.execute("SELECT * FROM alarms WHERE vehicle = ? AND open", (name,))
+        unlisted, changes = {alarm.id: alarm for alarm in map(alarm_of, rows)}, list[tuple[Alarm | None, Alarm]]()
+        for source_name, source in heartbeat.sources.items():
+            for listed in source.alarms or ():
+                if known := unlisted.pop(listed.id, None) or self._reports.alarm(name, listed.id):
+                    changes.append((known, reconciler.listed(known, listed)))
+                    continue
+                vehicle = _with_bytes_counted(vehicle, message, len(listed.text))
+                event = heartbeat.opening_event(source_name, listed)
+                dated = Dated(min(date_of(event, None, message.received).time, message.received), message.received)
+                found = self._after_stored_events(new_alarm(name, event, dated))
+                changes.append((None, reconciler.listed(found, listed)))
+        for before, after in (*changes, *((alarm, reconciler.unlisted(alarm)) for alarm in unlisted.values())):
+            if after != before:
+                self._reports.put_alarm(after)
         return vehicle
-
-    def _alarm(self, vehicle: str, alarm_id: str) -> Alarm | None:
-        row = self._db.execute("SELECT * FROM alarms WHERE vehicle = ? AND id = ?", (vehicle, alarm_id)).fetchone()
-        return alarm_of(row) if row else None
 
 
 def _with_bytes_counted(vehicle: Vehicle, message: Message, size_bytes: int) -> Vehicle:

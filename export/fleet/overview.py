@@ -1,7 +1,7 @@
 """The plan beside the reports: who needs attention, who runs what, and whether a release may go further. No I/O."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Literal, get_args
 
@@ -16,6 +16,8 @@ from export.fleet.repository import Published
 MAX_REJECTING_PERCENT = 5
 """This is a share of the vehicles that tried a release, so that one bad card cannot halt a rollout to thousands."""
 DUPLICATE_SHOWN_S = 86_400
+REINSTALLED_SHOWN_S = 7 * 86_400
+_HEARD_LATELY_S = 300
 
 Need = Literal["in alarm", "blind", "silent", "trouble", "ok"]
 NEEDS: tuple[Need, ...] = get_args(Need)
@@ -45,9 +47,12 @@ class VehicleRow(msgspec.Struct, kw_only=True):
     phase: str
     online: bool | None
     heard: float | None
+    heard_unsure: bool
     quiet: bool
     duplicate: bool
     troubles: list[Trouble]
+    events_missing: int
+    """A broker lost these, and the vehicle is asked to send them again."""
 
     def __post_init__(self) -> None:
         signs = self.alarms, self.blind, self.quiet, self.troubles or self.duplicate, True
@@ -84,6 +89,17 @@ def troubles_of(vehicle: Vehicle) -> list[Trouble]:
     return troubles
 
 
+def _troubles_of_gateway(vehicle: Vehicle, now: float) -> Iterator[Trouble]:
+    if vehicle.reinstalled and now - vehicle.reinstalled < REINSTALLED_SHOWN_S:
+        yield Trouble("new installation", None, "its card or journal was replaced, or a second gateway uses its id")
+
+
+def is_unwatched(alarm: Alarm, vehicle: Vehicle, now: float) -> bool:
+    """An instrument is often switched off just before its gateway, which counts only while the gateway goes on."""
+    is_on = vehicle.online is not False and now - (vehicle.heard or 0) < _HEARD_LATELY_S
+    return alarm.is_blindness and (alarm.severity != "note" or is_on)
+
+
 def phase_of(vehicle: Vehicle) -> str:
     if (update := vehicle.update) is None:
         return "unknown" if vehicle.heard is None else "fixed bundle"
@@ -103,10 +119,10 @@ def overview(
     alarms: defaultdict[str, list[str]] = defaultdict(list)
     blind: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for alarm in open_alarms:
-        if alarm.is_blindness:
+        if alarm.vehicle in vehicles and is_unwatched(alarm, vehicles[alarm.vehicle], now):
             blind[alarm.vehicle][alarm.source or "gateway"] = alarm.summary
         elif alarm.is_to_act_on:
-            alarms[alarm.vehicle].append(alarm.summary)
+            alarms[alarm.vehicle].append(alarm.summary + " (forgotten by the vehicle)" * alarm.forgotten)
     rows = [
         VehicleRow(
             id=name,
@@ -117,9 +133,11 @@ def overview(
             phase=phase_of(vehicle),
             online=vehicle.online,
             heard=vehicle.heard,
+            heard_unsure=vehicle.is_heard_unsure,
             quiet=vehicle.heard is None or now - vehicle.heard > quiet_after_s,
             duplicate=vehicle.duplicate_seen is not None and now - vehicle.duplicate_seen < DUPLICATE_SHOWN_S,
-            troubles=troubles_of(vehicle),
+            troubles=[*troubles_of(vehicle), *_troubles_of_gateway(vehicle, now)],
+            events_missing=sum(last - first + 1 for each in vehicle.installations[-1:] for first, last in each.lost),
         )
         for name, vehicle in vehicles.items()
     ]

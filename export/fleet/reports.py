@@ -12,13 +12,15 @@ from edge.daemon.mqtt import MESSAGE_FORMAT_VERSION
 from edge.scoring.records import Severity
 from edge.update.status import UpdateStatus
 from edge.update.store import UpdateCheck
-from export.fleet.alarms import MAX_SUMMARY_CHARACTERS, Alarm, Name, ReportedEvent
+from export.fleet.alarms import MAX_SUMMARY_CHARACTERS, Name, Number, ReportedEvent, Seconds
+from export.fleet.installations import Installation
+from firmware_bridge.timing import is_date
 
 MAX_MESSAGE_BYTES = 256 * 1024
 MAX_REPORT_BYTES = 16 * 1024
 """An event, or what is kept of a heartbeat. A daemon's are under a quarter of this."""
 UNREADABLE_SHOWN_S = 86_400
-_REMEMBERED_RUNS = 4
+_REMEMBERED_RUNS = _REMEMBERED_INSTALLATIONS = 4
 _MAX_UNHEARD_S = 86_400
 
 _Shape = TypeVar("_Shape")
@@ -35,6 +37,8 @@ class Message(msgspec.Struct, frozen=True, gc=False):
 
 class Vehicle(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     heard: float | None = None
+    is_heard_unsure: bool = False
+    """Its last heartbeat was one that the broker had kept, and its clock gave no date."""
     online: bool | None = None
     bundle: str | None = None
     update: UpdateStatus | None = None
@@ -42,7 +46,7 @@ class Vehicle(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     problem: UpdateCheck | None = None
     """The updater's last refusal or wait. It outlasts checks that could not reach the server."""
     unwatched: dict[str, str] = {}
-    """The sources that are blind or lost, and why."""
+    """The sources that are blind or lost, and why, from a gateway that is too old to raise alarms for them."""
     unreadable: str | None = None
     unreadable_at: float = 0.0
     runs: tuple[str, ...] = ()
@@ -53,6 +57,20 @@ class Vehicle(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     duplicate_seen: float | None = None
     day: int = 0
     bytes_that_day: int = 0
+    installations: tuple[Installation, ...] = ()
+    """The one that sent the last heartbeat comes last."""
+    reinstalled: float | None = None
+    retired: float | None = None
+    heard_since_retired: float | None = None
+
+    def installation(self, name: str | None) -> Installation | None:
+        return next((each for each in self.installations if each.id == name), None)
+
+    def with_event(self, name: str, number: int) -> "Vehicle":
+        known = self.installations
+        if not self.installation(name):
+            known = (Installation(name), *known[1 - _REMEMBERED_INSTALLATIONS :])
+        return replace(self, installations=tuple(e.with_event(number) if e.id == name else e for e in known))
 
 
 class HistoryEntry(msgspec.Struct, frozen=True):
@@ -74,11 +92,12 @@ class _Envelope(msgspec.Struct):
     vehicle: str | None = None
 
 
-class _Monitor(msgspec.Struct):
+class ReportedMonitor(msgspec.Struct):
     alarm: bool | None = None
+    passing: list[str] = []
 
 
-class _ListedAlarm(msgspec.Struct):
+class ReportedAlarm(msgspec.Struct):
     id: Name
     event: Name
     text: str
@@ -87,50 +106,60 @@ class _ListedAlarm(msgspec.Struct):
     severity: Severity | None = None
     title: str = ""
     advice: str = ""
+    check: Annotated[str, msgspec.Meta(max_length=1000)] = ""
+    count: Number = 1
+    found_ago_s: Seconds | None = None
 
 
-class _ReportedSource(msgspec.Struct):
+class ReportedSource(msgspec.Struct):
     state: Name = "unknown"
     problem: str | None = None
-    frames: Annotated[int, msgspec.Meta(ge=0, le=2**53)] = 0
-    monitors: dict[str, _Monitor] = {}
-    alarms: list[_ListedAlarm] | None = None
+    frames: Number = 0
+    monitors: dict[str, ReportedMonitor] = {}
+    alarms: list[ReportedAlarm] | None = None
     """Release 1.0.0 lists none."""
+
+
+class ReportedJournal(msgspec.Struct):
+    backlog: int = 0
+    installation: Name | None = None
+    first_event: Number = 1
+    sent_through: Number = 0
+    last_event: Number = 0
 
 
 class Heartbeat(msgspec.Struct):
     message_id: Name
     run: Name
     gateway_time: float
-    uptime_s: float | None = None
+    uptime_s: Seconds | None = None
+    run_started: Seconds | None = None
+    board: Name | None = None
     bundle: Name | None = None
     update: UpdateStatus | None = None
-    sources: dict[Name, _ReportedSource] = {}
+    sources: dict[Name, ReportedSource] = {}
+    journal: ReportedJournal | None = None
 
-    def open_alarms(self) -> dict[str, ReportedEvent]:
-        """By id, each as the event that opened it."""
-        return {
-            each.id: ReportedEvent(
-                *(each.event, each.id, "", name, each.monitor, self.bundle, each.time, self.gateway_time),
-                *("open", each.severity, each.title, each.advice, each.text),
-            )
-            for name, source in self.sources.items()
-            for each in source.alarms or ()
-        }
+    @property
+    def installation(self) -> str | None:
+        """Gateways up to 2.0.0 have none."""
+        return self.journal.installation if self.journal else None
 
-    def would_list(self, alarm: Alarm) -> bool:
-        """Whether an alarm that it does not list must be over."""
-        if (source := self.sources.get(alarm.source or "")) is None:  # It has left the vehicle's config.
-            return any(other.alarms is not None for other in self.sources.values())
-        if source.alarms is None or alarm.is_blindness:
-            return source.state == "live" and source.monitors.get(alarm.monitor or "", _Monitor(False)).alarm is False
-        return True
+    def as_event(self) -> ReportedEvent:
+        """For dating it."""
+        made = ReportedEvent("heartbeat", message_id=f"{self.run}-", gateway_time=self.gateway_time)
+        return replace(made, uptime_s=self.uptime_s, run_started=self.run_started)
+
+    def opening_event(self, source: str, listed: ReportedAlarm) -> ReportedEvent:
+        about = listed.event, listed.id, "", source, listed.monitor, self.bundle, listed.time, self.gateway_time
+        words = listed.severity, listed.title, listed.advice, listed.text, listed.check, listed.count
+        return ReportedEvent(*about, "open", *words, installation=self.installation)
 
     def unwatched(self) -> dict[str, str]:
         return {
             name: f"{source.state}: {source.problem or 'it sends nothing'}"[:MAX_SUMMARY_CHARACTERS]
             for name, source in self.sources.items()
-            if source.state in ("blind", "silent", "absent")
+            if source.state in ("blind", "silent", "absent") and not self.board
         }
 
 
@@ -146,15 +175,22 @@ def decoded(message: Message, shape: type[_Shape], max_bytes: int = MAX_MESSAGE_
     return msgspec.json.decode(message.payload, type=shape)
 
 
-def after_heartbeat(vehicle: Vehicle, heartbeat: Heartbeat, message: Message) -> Vehicle:
-    """Raises ValueError."""
+def after_heartbeat(vehicle: Vehicle, heartbeat: Heartbeat, message: Message, made: float | None) -> Vehicle:
+    """`made` is when the heartbeat was made, if that is known. Raises ValueError."""
     check = heartbeat.update.check if heartbeat.update else None
     problem = check if check and check.outcome in ("refused", "waiting") else None
-    # A run never comes back once its daemon has restarted, so one that does belongs to a second gateway.
-    is_duplicate = heartbeat.run in vehicle.runs[:-1]
+    # Neither a run nor a journal comes back once another has followed it, so one that does is a second gateway's.
+    heard_from = [each.id for each in vehicle.installations if each.board]
+    is_duplicate = heartbeat.run in vehicle.runs[:-1] or heartbeat.installation in heard_from[:-1]
+    is_reinstalled = heard_from and heartbeat.installation and heartbeat.installation not in heard_from
+    is_dated = made is not None or is_date(heartbeat.gateway_time)
+    by_its_clock = max(heartbeat.gateway_time, vehicle.heard or 0) if is_dated else message.received
     after = replace(
         vehicle,
-        heard=min(heartbeat.gateway_time, message.received) if message.retained else message.received,
+        heard=min(made or by_its_clock, message.received),
+        is_heard_unsure=not is_dated,
+        installations=_installations_after(vehicle, heartbeat),
+        reinstalled=message.received if is_reinstalled else vehicle.reinstalled,
         bundle=heartbeat.bundle,
         update=heartbeat.update,
         problem=vehicle.problem if check and check.outcome == "failed" else problem,
@@ -169,6 +205,18 @@ def after_heartbeat(vehicle: Vehicle, heartbeat: Heartbeat, message: Message) ->
     if len(msgspec.json.encode(after)) > MAX_REPORT_BYTES:
         raise ValueError(f"it is over the limit of {MAX_REPORT_BYTES:,} bytes")
     return after
+
+
+def _installations_after(vehicle: Vehicle, heartbeat: Heartbeat) -> tuple[Installation, ...]:
+    if not (journal := heartbeat.journal) or not (name := journal.installation):
+        return vehicle.installations
+    known = vehicle.installation(name) or Installation(name)
+    if heartbeat.run not in vehicle.runs and journal.last_event < known.last_event:
+        known = known.rewound(journal.last_event)
+    latest = Installation(
+        name, heartbeat.board or "?", known.stored, journal.first_event, journal.sent_through, journal.last_event
+    )
+    return (*(each for each in vehicle.installations if each.id != name), latest)[-_REMEMBERED_INSTALLATIONS:]
 
 
 def hours_scored(before: Vehicle, after: Vehicle) -> float:

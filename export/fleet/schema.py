@@ -35,7 +35,28 @@ _STEPS = (
     """
     ALTER TABLE alarms ADD COLUMN severity TEXT;
     ALTER TABLE alarms ADD COLUMN title TEXT NOT NULL DEFAULT '';
-    ALTER TABLE alarms ADD COLUMN advice TEXT NOT NULL DEFAULT ''
+    ALTER TABLE alarms ADD COLUMN advice TEXT NOT NULL DEFAULT '';
+    ALTER TABLE alarms ADD COLUMN failed_check TEXT NOT NULL DEFAULT '';
+    ALTER TABLE alarms ADD COLUMN count INTEGER NOT NULL DEFAULT 1;
+    ALTER TABLE alarms ADD COLUMN installation TEXT;
+    ALTER TABLE alarms ADD COLUMN last_number INTEGER;
+    ALTER TABLE alarms ADD COLUMN latest_time REAL;
+    ALTER TABLE alarms ADD COLUMN forgotten INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE alarms ADD COLUMN ended_by TEXT;
+    CREATE INDEX unsure_alarms ON alarms (latest_time) WHERE latest_time NOT NULL;
+    ALTER TABLE events ADD COLUMN received REAL;
+    ALTER TABLE events ADD COLUMN latest_time REAL;
+    ALTER TABLE events ADD COLUMN run TEXT;
+    CREATE INDEX events_by_run ON events (vehicle, run) WHERE run NOT NULL;
+    CREATE TABLE runs (
+        vehicle TEXT, name TEXT, start REAL NOT NULL, claimed_start REAL NOT NULL, latest_start REAL NOT NULL,
+        known_by INTEGER NOT NULL, length_s REAL NOT NULL, installation TEXT, first_number INTEGER,
+        PRIMARY KEY (vehicle, name)
+    ) WITHOUT ROWID;
+    CREATE INDEX runs_in_order ON runs (vehicle, installation, first_number) WHERE first_number NOT NULL;
+    ALTER TABLE collector ADD COLUMN migrated REAL;
+    ALTER TABLE collector ADD COLUMN swept_through INTEGER NOT NULL DEFAULT 0;
+    UPDATE collector SET migrated = strftime('%s', 'now')
     """,
 )
 REPORTS_FORMAT_VERSION = len(_STEPS)

@@ -33,6 +33,8 @@ BEFORE_A_PLUME_S = 420.0
 AFTER_S = 60.0
 AFTER_A_FAULT_S = 600.0
 """A fault's clip is sent again with this much, as a minute is soon enough for people but too little for training."""
+DRAFT_EVERY_S = 20
+"""Until a clip is first sent, a draft of it is kept in the journal, in case the power is cut."""
 SILENT_S = 10.0
 _MAX_OPEN_CLIPS = 16
 _BYTES_A_VALUE = 8
@@ -46,6 +48,7 @@ class _OpenClip:
     alarm_row: int
     after_s: float = AFTER_S
     sent_after_s: float = -math.inf
+    ticks: int = 0
 
 
 class _Recent:
@@ -105,12 +108,20 @@ class ClipCutter(Sink):
                     self._send(recent, clip)
                     clip.after_s = AFTER_A_FAULT_S
             self._finish(recent, [clip for clip in recent.open_clips if recent.is_whole(clip)])
+            for clip in recent.open_clips:
+                if not clip.ticks and clip.sent_after_s < 0:
+                    clip.ticks = 1
+                    self._send(recent, clip, is_draft=True)
 
     def tick(self, status: Status, now_s: float) -> None:
         for recent in self._recent.values():
             recent.silent_s += 1
             if recent.silent_s > SILENT_S:
                 self._finish(recent, recent.open_clips)
+            for clip in recent.open_clips:
+                clip.ticks += 1
+                if not clip.ticks % DRAFT_EVERY_S and clip.sent_after_s < 0:
+                    self._send(recent, clip, is_draft=True)
 
     def close(self, status: Status) -> None:
         for recent in self._recent.values():
@@ -150,11 +161,11 @@ class ClipCutter(Sink):
             self._needing_care.discard(recent)
         recent.trim()
 
-    def _send(self, recent: _Recent, clip: _OpenClip) -> None:
+    def _send(self, recent: _Recent, clip: _OpenClip, *, is_draft: bool = False) -> None:
         about, rows = recent.cut(clip)
         if about.channels and about.after_s > clip.sent_after_s:
-            clip.sent_after_s = about.after_s
-            self._journal.add_clip(NewClip(about.id, about.monitor, partial(self._message, about, rows)))
+            clip.sent_after_s = clip.sent_after_s if is_draft else about.after_s
+            self._journal.add_clip(NewClip(about.id, about.monitor, partial(self._message, about, rows), is_draft))
 
     def _message(self, clip: Clip, rows: Floats) -> bytes:
         message_id = f"{clip.id}-clip-{clip.after_s:g}"

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from edge.daemon.run_clock import RunClock
 from edge.daemon.sinks.sink import Announcement, Sink, Sinks
 from edge.daemon.status import Status
 from edge.journal.entries import Entry
-from edge.journal.writer import Journal
+from edge.journal.writer import SHORT_RUN_S, Journal
 from edge.scoring.pipeline import Pipeline, Scored
 from edge.scoring.records import Event
+from edge.scoring.states import SavedStates
 from firmware_bridge.frames import Block
 
 MAX_SYNC_WAIT_S = 1.0
@@ -36,11 +38,18 @@ class JournalSink(Sink):
         status.journal = self.journal.health
 
     def tick(self, status: Status, now_s: float) -> None:
-        self.journal.tick(lambda: self._pipeline.save(_STATE_BYTES_A_BATCH))
+        self.journal.tick(self._all_states if (status.uptime_s or 0) < SHORT_RUN_S else self._small_states)
 
     def close(self, status: Status) -> None:
         self.store_events(())
         self.journal.close()
+
+    def _all_states(self) -> SavedStates:
+        self._pipeline.update_states()
+        return self._pipeline.save()
+
+    def _small_states(self) -> SavedStates:
+        return self._pipeline.save(_STATE_BYTES_A_BATCH)
 
 
 class _Waiting(NamedTuple):
@@ -52,8 +61,8 @@ class _Waiting(NamedTuple):
 class Announcer:
     """Hands events to the sinks in order: each once it is synced, or after `MAX_SYNC_WAIT_S` if the disk is slow."""
 
-    def __init__(self, run: str, sinks: Sinks, pipeline: Pipeline) -> None:
-        self._run, self._sinks, self._pipeline = run, sinks, pipeline
+    def __init__(self, run: str, clock: RunClock, sinks: Sinks, pipeline: Pipeline) -> None:
+        self._run, self._clock, self._sinks, self._pipeline = run, clock, sinks, pipeline
         self._store = next((sink for sink in sinks.all if isinstance(sink, JournalSink)), None)
         self._numbers = itertools.count(1)
         self._waiting: deque[_Waiting] = deque()
@@ -98,12 +107,12 @@ class Announcer:
         self._waiting.clear()
 
     def _entry_for(self, event: Event) -> Entry:
-        message_id, gateway_time = f"{self._run}-{next(self._numbers)}", round(time.time(), 3)
+        message_id, stamp = f"{self._run}-{next(self._numbers)}", self._clock.stamp(event)
         if event.seq is None:  # It is the gateway's own, and no frame raised it.
-            event.id, event.time = event.id or message_id, gateway_time
+            event.id, event.time = event.id or message_id, stamp.gateway_time
             if event.source:
                 event.bundle = self._pipeline.bundle.version
-        return Entry(message_id, gateway_time, msgspec.json.encode(event))
+        return Entry(message_id, stamp, msgspec.json.encode(event))
 
     def _send(self, ready: Sequence[_Waiting]) -> None:
         announcements = [

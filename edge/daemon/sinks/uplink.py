@@ -11,23 +11,34 @@ import sys
 import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from edge.daemon.mqtt import AT_LEAST_ONCE, MESSAGE_FORMAT_VERSION, MqttSettings, Subject, make_client
+from edge.daemon.mqtt import (
+    AT_LEAST_ONCE,
+    MAX_REQUEST_BYTES,
+    MESSAGE_FORMAT_VERSION,
+    MqttSettings,
+    Subject,
+    make_client,
+)
 from edge.daemon.sinks.sink import Announcement, Sink
 from edge.daemon.status import Status, UplinkStatus
 from edge.journal.clips import ReadyClip
-from edge.journal.entries import Entry, with_fields
+from edge.journal.entries import Entry, ResendRequest, with_fields
 from edge.journal.writer import Journal
 
 MAX_IN_FLIGHT = 16
-"""These, presence and a heartbeat fit paho's own limit of 20. The backlog gets half, to keep room for an alarm."""
+"""A broker may ask for fewer. The backlog gets half, to keep room for an alarm."""
+MAX_REQUEST_BYTES_A_DAY = 262_144
+"""Past this, the vehicle stops listening for requests until a day has gone by."""
+_REQUEST_OVERHEAD_BYTES = 256
 MAX_LIVE_EVENTS = 2048
 _REMEMBERED_IDS = 2 * MAX_LIVE_EVENTS
 RETRY_REFUSED_S = 10.0
-_HANG_UPS_TO_CHANGE_VERSION = 2
+_HANG_UPS_TO_GIVE_UP = 2
 _UNSUPPORTED_VERSION, _RETAIN_NOT_SUPPORTED = 0x84, 0x9A
 _CLOSING_S = 2.0
 _CLOSING_POLL_S = 0.01
@@ -47,13 +58,17 @@ class Uplink(Sink):
         self._published: OrderedDict[str, None] = OrderedDict()
         self._in_flight: dict[int, Entry | ReadyClip | Subject] = {}
         self._acknowledged: deque[tuple[int, Any]] = deque()
-        self._refused: list[Entry] = []
+        self._refused: deque[Entry] = deque()
         self._retry_s = 0.0
         self._refusal: str | None = None
         self._numbers = itertools.count(1)
         self._next_heartbeat_s = -math.inf
         self._rollout_state: object = None
-        self._delivered = 0
+        self._states_due: dict[Subject, bytes] = {}
+        self._window = MAX_IN_FLIGHT
+        self._request_bytes, self._requests_since_s = 0, time.monotonic()
+        self._is_subscribing = self._is_subscribed = False
+        self._failed_subscriptions = self._delivered = 0
         self._connected = self._presence_due = self._backlog_may_remain = self._leaving = False
         self._problem: str | None = None
         self._is_sending_clip = False
@@ -74,18 +89,24 @@ class Uplink(Sink):
             self._connect()
         if not self._connected:
             return
-        if self._presence_due and "presence" not in self._in_flight.values():
+        if self._presence_due:
             self._presence_due, self._next_heartbeat_s = False, -math.inf
-            self._publish("presence", self._presence(online=True))
-        if self._refused and time.monotonic() < self._retry_s:
-            return
-        while self._refused:
-            self._publish_event(self._refused.pop(0))
-        while self._live and len(self._in_flight) < MAX_IN_FLIGHT:
-            self._publish_event(self._live.popleft())
-        outbox = self._journal.outbox
-        while outbox and len(self._in_flight) < MAX_IN_FLIGHT // 2:
-            self._publish_event(outbox.popleft())
+            self._states_due = {"presence": self._presence(online=True)}
+        for subject in list(self._states_due):
+            if len(self._in_flight) < self._window and subject not in self._in_flight.values():
+                self._publish(subject, self._states_due.pop(subject))
+        if not self._refused or time.monotonic() >= self._retry_s:
+            self._publish_from_journal()
+
+    def _publish_from_journal(self) -> None:
+        for urgent in (self._refused, self._live):
+            while urgent and len(self._in_flight) < self._window:
+                self._publish_event(urgent.popleft())
+        outbox, resends = self._journal.outbox, self._journal.resends
+        while (outbox or resends) and 2 * len(self._in_flight) < self._window:
+            if not outbox:
+                self._published.pop(resends[0].message_id, None)
+            self._publish_event((outbox or resends).popleft())
             self._backlog_may_remain = True
         if self._backlog_may_remain and not outbox:
             self._backlog_may_remain = False
@@ -100,9 +121,13 @@ class Uplink(Sink):
             self._rollout_state, self._next_heartbeat_s = rollout_state, -math.inf
         self._backlog_may_remain |= self._journal.health.backlog > 0
         self.catch_up()
-        if self._connected and now_s >= self._next_heartbeat_s and "heartbeat" not in self._in_flight.values():
+        if self._connected and now_s >= self._next_heartbeat_s:
             self._next_heartbeat_s = now_s + self._settings.heartbeat_s
-            self._publish_heartbeat(status)
+            self._states_due["heartbeat"] = self._heartbeat(status)
+            self.catch_up()
+        if now_s - self._requests_since_s > 86_400:
+            self._request_bytes, self._requests_since_s, self._failed_subscriptions = 0, now_s, 0
+            self._subscribe()
 
     def describe(self, status: Status) -> None:
         problem, protocol = self._problem or self._refusal, "5" if self._version_5 else "3.1.1"
@@ -114,8 +139,9 @@ class Uplink(Sink):
         if self._connected:
             self._presence_due = False
             # The office goes by the last heartbeat for as long as the vehicle is parked.
-            self._publish_heartbeat(status)
-            self._publish("presence", self._presence(online=False, reason="stopped"))
+            goodbye = self._presence(online=False, reason="stopped")
+            self._states_due = {"heartbeat": self._heartbeat(status), "presence": goodbye}
+            self.catch_up()
         while (
             self._connected
             and ((self._live and not self._refused) or self._in_flight or self._journal.clips.ready)
@@ -123,7 +149,10 @@ class Uplink(Sink):
         ):
             time.sleep(_CLOSING_POLL_S)
             self.catch_up()
-        if "presence" not in self._in_flight.values():  # Otherwise the broker is left to send the will.
+        if "presence" not in (
+            *self._in_flight.values(),
+            *self._states_due,
+        ):  # Otherwise the broker is left to send the will.
             self._leaving = True
             self._client.disconnect()
         while self._connected and time.monotonic() < deadline_s:  # paho's thread may be stuck, so it is not joined.
@@ -138,7 +167,7 @@ class Uplink(Sink):
                 self._journal.mark_tried(message, delivered=False)
         self._in_flight.clear()
         self._needs_new_client = self._was_answered = False
-        self._is_sending_clip = False
+        self._is_sending_clip = self._is_subscribing = self._is_subscribed = False
         self._hang_ups = 0
         settings = self._settings
         client = self._client = make_client(settings, f"roadwatch-{self._vehicle}", version_5=self._version_5)
@@ -146,6 +175,7 @@ class Uplink(Sink):
         client.will_set(settings.topic(self._vehicle, "presence"), will, AT_LEAST_ONCE, self._retains)
         client.on_connect, client.on_connect_fail = self._on_connect, self._on_connect_fail
         client.on_disconnect, client.on_publish = self._on_disconnect, self._on_publish
+        client.on_subscribe, client.on_message = self._on_subscribe, self._on_message
         client.loop_start()
 
     def _take_answer(self, mid: int, reason: Any) -> None:
@@ -183,14 +213,14 @@ class Uplink(Sink):
             format_version=MESSAGE_FORMAT_VERSION,
             vehicle=self._vehicle,
             message_id=entry.message_id,
-            gateway_time=entry.gateway_time,
-            **({} if entry.durable else {"durable": False}),
+            **msgspec.to_builtins(entry.stamp),
+            **({"installation": entry.installation, "number": entry.number} if entry.durable else {"durable": False}),
         )
         self._publish("events", message, entry)
 
-    def _publish_heartbeat(self, status: Status) -> None:
+    def _heartbeat(self, status: Status) -> bytes:
         common = {"type": "heartbeat", "vehicle": self._vehicle, "message_id": self._state_id()}
-        self._publish("heartbeat", with_fields(msgspec.json.encode(status), **common))
+        return with_fields(msgspec.json.encode(status), **common)
 
     def _publish(self, subject: Subject, message: bytes, stored: Entry | ReadyClip | None = None) -> None:
         """Only presence and heartbeats are retained. If the connection has just gone, paho sends on the next one."""
@@ -204,9 +234,16 @@ class Uplink(Sink):
     def _state_id(self) -> str:
         return f"{self._run}-state-{next(self._numbers)}"
 
+    def _subscribe(self) -> None:
+        """Some brokers hang up on a subscription that they forbid, which must not keep alarms from leaving."""
+        may_listen = self._request_bytes < MAX_REQUEST_BYTES_A_DAY and self._failed_subscriptions < _HANG_UPS_TO_GIVE_UP
+        if self._connected and may_listen and not self._is_subscribed:
+            self._is_subscribing = self._is_subscribed = True
+            self._client.subscribe(self._settings.topic(self._vehicle, "resend"))
+
     # All below runs on paho's thread.
 
-    def _on_connect(self, _client: object, _data: object, _flags: object, reason: Any, _properties: object) -> None:
+    def _on_connect(self, _client: object, _data: object, _flags: object, reason: Any, properties: object) -> None:
         self._was_answered, self._hang_ups = True, 0
         if reason == _UNSUPPORTED_VERSION and self._version_5:
             self._replace_client(version_5=False, retains=self._retains)
@@ -217,8 +254,22 @@ class Uplink(Sink):
         if reason.is_failure:
             return
         log.info(f"Connected to the broker at {self._settings.address}.")
+        self._window = min(getattr(properties, "ReceiveMaximum", MAX_IN_FLIGHT), MAX_IN_FLIGHT)
         self._problem, self._presence_due, self._backlog_may_remain, self._connected = None, True, True, True
+        self._subscribe()
         self._wake()
+
+    def _on_subscribe(self, *_: object) -> None:
+        self._is_subscribing, self._failed_subscriptions = False, 0
+
+    def _on_message(self, client: Any, _data: object, message: Any) -> None:
+        self._request_bytes += len(message.payload) + _REQUEST_OVERHEAD_BYTES
+        if self._request_bytes >= MAX_REQUEST_BYTES_A_DAY:
+            self._is_subscribed = False
+            client.unsubscribe(message.topic)
+            return
+        with suppress(ValueError, RecursionError):
+            self._journal.resend(msgspec.json.decode(message.payload[:MAX_REQUEST_BYTES], type=ResendRequest))
 
     def _on_connect_fail(self, _client: object, _data: object) -> None:
         self._report(f"it cannot be reached ({sys.exception()})")  # paho calls this while it handles the error.
@@ -227,8 +278,9 @@ class Uplink(Sink):
         if client is not self._client or self._needs_new_client:
             return
         self._hang_ups += not self._was_answered
-        self._connected = self._was_answered = False
-        if self._hang_ups >= _HANG_UPS_TO_CHANGE_VERSION:  # Some old brokers just hang up on a version that is new.
+        self._failed_subscriptions += self._is_subscribing
+        self._connected = self._was_answered = self._is_subscribing = self._is_subscribed = False
+        if self._hang_ups >= _HANG_UPS_TO_GIVE_UP:  # Some old brokers just hang up on a version that is new.
             self._replace_client(version_5=not self._version_5, retains=self._retains)
         elif not self._leaving and self._is_sending_clip:
             # Some brokers hang up on a message that they forbid, and paho would send it again ahead of every alarm.

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import product
 from math import isnan
 from typing import Any, cast
 
@@ -80,11 +81,9 @@ class AirState(MonitorState, tag="air"):
         return self.end_trip()
 
     def end_trip(self) -> list[Event]:
-        trip, self.trip = self.trip, trips.Trip()
-        if trip.running_s < trips.SHORTEST_S:
-            self.trip.leak_down = trip.leak_down
+        if self.trip.running_s < trips.SHORTEST_S:
             return []
-        self.last_trip = trip.counters()
+        self.last_trip, self.trip = self.trip.counters(), trips.Trip()
         return [TripEnded(counters=self.last_trip)]
 
     def relearn(self) -> None:
@@ -111,7 +110,7 @@ class AirMonitor(Monitor):
         self._facts, self._faults = context.facts, context.alarms["fault"]
         has_state = context.column_of(vehicle.ENGINE_SPEED) or context.column_of(vehicle.VEHICLE_SPEED)
         self._without_state = _NO_STATE if has_state else _NO_STATE_COLUMNS
-        self.state = AirState.of(context)
+        self.state, self._last_measured = AirState.of(context), dict[Rule, Measurement]()
         self.windows = context.windows if isinstance(context.windows, _Windows) else _Windows(context.facts)
 
     def restart_windows(self) -> None:
@@ -128,6 +127,13 @@ class AirMonitor(Monitor):
                 events += [(row, event) for event in self._step(now_s, *values)]
             verdicts.append(windows.verdict)
         return verdicts, events
+
+    def passing_checks(self, last: Verdict) -> Iterator[str]:
+        for now in self._last_measured.values():
+            if now.passed and now.limit is not None:
+                for conditions in product((False, True), (None, False, True), (None, *now.circuits_seen)):
+                    if _is_repaired(now, max(self.state.cut_out_kpa, now.from_kpa), *conditions):
+                        yield _check_name(now.rule, *conditions)
 
     def _step(self, now_s: float, *values: float) -> Iterator[Event]:
         windows, state = self.windows, self.state
@@ -190,6 +196,7 @@ class AirMonitor(Monitor):
 
     def _events_of(self, measured: Measurement) -> Iterator[Event]:
         rule, faults = measured.rule, self._faults
+        self._last_measured[rule] = measured
         figure: dict[str, Any] = {"value": measured.value, "unit": UNITS[rule], "limit": measured.limit}
         figure |= {"rule": rule, "circuit": measured.circuit}
         if rule != "low_pressure":  # Low pressure is watched all the time, so it has no figure to report.
@@ -197,9 +204,15 @@ class AirMonitor(Monitor):
         if not measured.passed:
             hold_off = _DOUBTFUL if measured.is_in_doubt else _SURE
             conditions = {name: getattr(measured, name) for name in _CONDITIONS}
-            yield from faults.found(rule, AirFault(**figure), hold_off, evidence=conditions)
+            check = _check_name(rule, measured.brakes_held, measured.parking_brake_set, measured.circuit)
+            yield from faults.found(rule, AirFault(**figure, check=check), hold_off, evidence=conditions)
         elif rule not in faults.open or _is_repaired(measured, **faults.open[rule].evidence):
             yield from faults.passed(rule)
+
+
+def _check_name(rule: Rule, brakes_held: bool, parking_brake_set: bool | None, circuit: str | None) -> str:
+    parking = {None: "", False: "+unparked", True: "+parked"}[parking_brake_set]
+    return f"fault/{rule}/{circuit or 'all'}{'+braked' * brakes_held}{parking}"
 
 
 def _is_repaired(

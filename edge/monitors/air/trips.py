@@ -12,7 +12,7 @@ from edge.monitors.air.records import Measurement, Moment
 ENDS_AFTER_S = 60.0
 """With the engine off and the truck standing. A shorter stop is part of the trip."""
 SHORTEST_S = 300.0
-"""A shorter trip holds too few charges to say anything."""
+"""A shorter leg holds too few charges to say anything, so it is counted together with the next."""
 
 _BANDS_KPA = (400, 600, 700, 800, 900, 1000, 1100)
 _BANDS = (

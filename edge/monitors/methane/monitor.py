@@ -15,6 +15,7 @@ from edge.monitors.methane.tracers import Tracers, usable_tracers
 from edge.monitors.methane.tracker import PlumeTracker
 from edge.monitors.methane.verdict import MethaneVerdict
 from edge.scoring.monitor import Context, ModelSpec, Monitor, Name, Readings, RowEvents
+from edge.scoring.records import Verdict
 from edge.scoring.runtime import Graph, GraphError
 from firmware_bridge.channels import CH4, LATITUDE, POSITION
 from firmware_bridge.frames import Channel, Floats
@@ -61,6 +62,9 @@ class MethaneMonitor(Monitor):
     def restart_windows(self) -> None:
         """The stuck watch goes on, or a device that keeps restarting would never be found stuck."""
         self.windows = self._new_windows(self.windows.stuck)
+
+    def passing_checks(self, last: Verdict) -> list[str]:
+        return [""] * (last.alarm is False)
 
     def _new_windows(self, stuck: StuckAnalyserWatch) -> _Windows:
         locator = Locator(self._context.facts.inlet_delay_s, self._has_own_position)

@@ -19,7 +19,7 @@ from edge.monitors.sensors.state import SensorsState
 from edge.monitors.sensors.stuck import StuckWatch
 from edge.scoring.alarms import HoldOff
 from edge.scoring.monitor import Context, ModelSpec, Monitor, Name, Readings, RowEvents
-from edge.scoring.records import Event
+from edge.scoring.records import Event, Verdict
 from firmware_bridge.frames import Floats
 
 GRAPH_NAME = "sensors"
@@ -124,6 +124,10 @@ class SensorsMonitor(Monitor):
             relations = Relations(spec.relations, spec.graph(context, RELATIONS_GRAPH), spec.profiles)
             evidence = Evidence(relations, spec.channels, spec.profiles, self.state, faults, stuck)
         return _Windows(spec, pace, spec.start_decision(), stuck, faults, evidence)
+
+    def passing_checks(self, last: Verdict) -> list[str]:
+        """A healthy frame does not disprove a small fault, which takes hours and the vehicle's baseline to see."""
+        return ["lost"] * (last.alarm is False and not self._lost.streaks)
 
     def update_state(self) -> None:
         if self.windows.evidence:

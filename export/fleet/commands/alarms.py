@@ -1,9 +1,10 @@
-"""`fleet alarms`, `label` and `clips`: what vehicles raised, and whether they were right."""
+"""`fleet alarms`, `close`, `label` and `clips`: what vehicles raised, and whether they were right."""
 
 import csv
 import functools
 import io
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
@@ -15,7 +16,7 @@ import click
 import msgspec
 
 from edge.recordings.output import printable, spreadsheet_cell
-from export.fleet.alarms import Alarm
+from export.fleet.alarms import Alarm, closed
 from export.fleet.clips import write_clips
 from export.fleet.commands.options import collected, repo_argument, reports_option
 from export.fleet.database import AlarmFilter, Reports
@@ -31,7 +32,7 @@ _BOOLEAN_CELLS = {False: "false", True: "true", None: ""}
 _ALARMS_A_WRITE = 1000
 _LABEL = click.Choice(_LABELS, case_sensitive=False)
 _FIELDS = ("vehicle", "id", "time", "ended", "open", "label", "event", "monitor", "source", "bundle", "summary")
-_WORD_FIELDS = ("severity", "title", "advice")
+_WORD_FIELDS = ("severity", "title", "advice", "ended_by", "forgotten", "time_unsure")
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
@@ -142,7 +143,9 @@ def _cells(alarm: Alarm, has_clip: bool) -> tuple[object, ...]:
         *map(_repeated_text_cell, (alarm.event, alarm.monitor, alarm.source, alarm.bundle)),
         _text_cell(alarm.summary),
         _BOOLEAN_CELLS[has_clip],
-        *map(_repeated_text_cell, (alarm.severity, alarm.title, alarm.advice)),
+        *map(_repeated_text_cell, (alarm.severity, alarm.title, alarm.advice, alarm.ended_by)),
+        _BOOLEAN_CELLS[alarm.forgotten],
+        _BOOLEAN_CELLS[alarm.time_unsure],
     )
 
 
@@ -151,6 +154,34 @@ def _text_cell(text: str | None) -> object:
 
 
 _repeated_text_cell = functools.cache(_text_cell)
+
+
+def _one_alarm(database: Reports, alarm_id: str, vehicle: str | None) -> Alarm:
+    found = list(database.alarms(_checked(database, AlarmFilter(id=alarm_id, vehicle=vehicle)), newest=2))
+    if not found:
+        raise RoadwatchError(f"No alarm has the id {alarm_id!r}. `roadwatch fleet alarms` lists them.")
+    if len(found) > 1:
+        names = " and ".join(repr(alarm.vehicle) for alarm in found)
+        raise RoadwatchError(f"Both {names} sent an alarm with that id. Say which with --vehicle.")
+    return found[0]
+
+
+@click.command()
+@repo_argument
+@click.argument("alarm_id", metavar="ID")
+@click.option("--vehicle", metavar="ID", help="Whose alarm it is, if two vehicles have sent that id.")
+@reports_option
+def close(repo: Path, alarm_id: str, vehicle: str | None, reports: Path | None) -> None:
+    """Close an alarm that has been dealt with. It opens again if its vehicle finds the fault again.
+
+    \b
+    Example:
+      roadwatch fleet close repo 5f0c2a91b7e4-air-1
+    """
+    with collected(repo, reports) as database, database.transaction():
+        if (alarm := _one_alarm(database, alarm_id, vehicle)).open:
+            database.put_alarm(closed(alarm, "person", time.time()))
+    click.echo(printable(f"{'Closed' if alarm.open else 'Closed already'}: {alarm.vehicle}, {alarm.summary}"))
 
 
 @click.command()
@@ -167,13 +198,7 @@ def label(repo: Path, alarm_id: str, answer: str, vehicle: str | None, reports: 
       roadwatch fleet label repo 5f0c2a91b7e4-sensors-1 false
     """
     with collected(repo, reports) as database:
-        found = list(database.alarms(_checked(database, AlarmFilter(id=alarm_id, vehicle=vehicle)), newest=2))
-        if not found:
-            raise RoadwatchError(f"No alarm has the id {alarm_id!r}. `roadwatch fleet alarms {repo}` lists them.")
-        if len(found) > 1:
-            names = " and ".join(repr(alarm.vehicle) for alarm in found)
-            raise RoadwatchError(f"Both {names} sent an alarm with that id. Say which with --vehicle.")
-        (alarm,) = found
+        alarm = _one_alarm(database, alarm_id, vehicle)
         database.set_label(alarm, _LABELS[answer])
         has_clip = database.clip_of(alarm.vehicle, alarm.id) is not None
     note = "" if has_clip else " No clip of it has arrived, so training cannot use it."
@@ -200,4 +225,4 @@ def clips(repo: Path, output: Path, reports: Path | None, **filters: Any) -> Non
     )
 
 
-COMMANDS = (alarms, label, clips)
+COMMANDS = (alarms, close, label, clips)

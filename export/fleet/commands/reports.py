@@ -1,5 +1,6 @@
-"""`fleet collect`, `status` and `page`: what vehicles say."""
+"""`fleet collect`, `status`, `page` and `retire`: what vehicles say."""
 
+import logging
 import signal
 import time
 from pathlib import Path
@@ -10,6 +11,7 @@ import msgspec
 
 from edge.daemon.config import load_config
 from edge.daemon.mqtt import MqttSettings
+from edge.recordings.output import printable
 from export.fleet.collector import Collector
 from export.fleet.commands.options import (
     collected,
@@ -27,6 +29,8 @@ from export.fleet.repository import check_is_repository, read_repository, refuse
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import atomic_write, check_not_an_input
 from firmware_bridge.flags import PATH
+
+log = logging.getLogger(__name__)
 
 
 def _broker_settings(broker: str | None, config: Path | None) -> MqttSettings:
@@ -86,13 +90,17 @@ def status(
     """
     published, now = read_repository(repo), time.time()
     with collected_if_any(repo, reports) as database:
-        vehicles = {vehicle: database.known_vehicle(vehicle)} if vehicle else database.vehicles()
+        everyone = {vehicle: database.known_vehicle(vehicle)} if vehicle else database.vehicles(with_retired=True)
+        vehicles = {name: each for name, each in everyone.items() if vehicle or not each.retired}
         open_alarms = database.alarms(AlarmFilter(only_open=True, vehicle=vehicle))
         seen = overview(published, vehicles, open_alarms, now, quiet_after_h * 3600)
         click.echo(msgspec.json.encode(seen) if as_json else overview_text(seen, now, everything=everything))
         if vehicle and not as_json:
             click.echo(f"\n{history_text(database.history(vehicle))}")
-    if not vehicles and not as_json:
+    for name, each in everyone.items():
+        if now - (each.heard_since_retired or 0) < 86_400:
+            log.warning(printable(f"{name} is retired, and still reports. `fleet retire --undo` takes it back."))
+    if not everyone and not as_json:
         click.echo("\n`roadwatch fleet collect` stores vehicles' reports for this command.")
 
 
@@ -115,4 +123,21 @@ def page(repo: Path, output: Path, quiet_after_h: float, reports: Path | None) -
     click.echo(f"Wrote {output}.")
 
 
-COMMANDS = (collect, status, page)
+@click.command()
+@repo_argument
+@click.argument("vehicle")
+@click.option("--undo", is_flag=True, help="Take the vehicle back into the fleet.")
+@reports_option
+def retire(repo: Path, vehicle: str, undo: bool, reports: Path | None) -> None:
+    """Take a sold or renamed vehicle off the lists. Its alarms are closed, and its history is kept.
+
+    \b
+    Example:
+      roadwatch fleet retire repo van-12
+    """
+    with collected(repo, reports) as database:
+        database.retire(vehicle, None if undo else time.time())
+    click.echo(printable(f"{vehicle} is {'back in the fleet' if undo else 'retired'}."))
+
+
+COMMANDS = (collect, status, page, retire)

@@ -18,11 +18,10 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from edge.daemon.status import current_status
 from edge.system.state import StateFolder
-from tests.support import ROADWATCH, program, wait_until
+from tests.support import HANG_S, ROADWATCH, program, wait_until
 
 HEADER = b"time,CH4 (ppm)\n"
 CLEAN_PPM, PLUME_PPM = 1.95, 2.9
-_HANG_S = 90
 
 
 class Device:
@@ -47,7 +46,7 @@ class Device:
     def send(self, data):
         data = memoryview(data)
         while data:
-            assert select.select((), [self.master], (), _HANG_S)[1], "the daemon is not reading its port"
+            assert select.select((), [self.master], (), HANG_S)[1], "the daemon is not reading its port"
             data = data[os.write(self.master, data[:4096]) :]
 
     def receive(self):
@@ -124,7 +123,7 @@ class Daemon:
         self.until(lambda: text in self.log, f"{text!r} in the log")
 
     def wait(self):
-        code = self.process.wait(_HANG_S)
+        code = self.process.wait(HANG_S)
         for reader in self._readers:
             reader.join()
         assert "Traceback" not in self.log, self.log
@@ -142,13 +141,14 @@ class Daemon:
 class Broker:
     """Mosquitto on a free loopback port, and a subscriber whose session outlives the broker's restarts."""
 
-    def __init__(self, folder, settings="allow_anonymous true"):
+    def __init__(self, folder, settings="allow_anonymous true", as_shipped=False):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self._config, self._log = folder / "mosquitto.conf", folder / "mosquitto.log"
+        keeping = "" if as_shipped else f"max_queued_messages 0\npersistence true\npersistence_location {folder}/\n"
         self._config.write_text(
-            f"user {getpass.getuser()}\nlog_dest file {self._log}\nset_tcp_nodelay true\nmax_queued_messages 0\n"
-            f"persistence true\npersistence_location {folder}/\nlistener {self.port} 127.0.0.1\n{settings}\n"
+            f"user {getpass.getuser()}\nlog_dest file {self._log}\nset_tcp_nodelay true\n"
+            f"{keeping}listener {self.port} 127.0.0.1\n{settings}\n"
         )
         self.process, self.messages, self._subscriber = None, [], None
 
@@ -168,7 +168,7 @@ class Broker:
         client.reconnect_delay_set(0.2, 0.2)
         client.connect("127.0.0.1", self.port)
         client.loop_start()
-        assert subscribed.wait(_HANG_S)
+        assert subscribed.wait(HANG_S)
         return self
 
     def received(self, subject):
@@ -223,7 +223,7 @@ class Rig(ExitStack):
 
 def keep_sending(send, done, what):
     """Call `send` now and then until `done()`."""
-    deadline_s = time.monotonic() + _HANG_S
+    deadline_s = time.monotonic() + HANG_S
     while not done():
         assert time.monotonic() < deadline_s, f"gave up waiting for {what}"
         send()

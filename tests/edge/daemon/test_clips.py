@@ -10,6 +10,7 @@ import pytest
 
 from edge.daemon.sinks.clips import AFTER_A_FAULT_S, AFTER_S, BEFORE_A_PLUME_S, SILENT_S, VALUES_BEFORE, ClipCutter
 from edge.journal.clips import STORM_GAP_S, ClipOutbox, NewClip
+from edge.journal.database import reading
 from edge.journal.store import JournalStore
 from edge.monitors.kinds import NO_BUNDLE
 from edge.recordings.clips import MAX_PACKED_BYTES, Clip
@@ -34,7 +35,8 @@ class Van:
         self.cutter = ClipCutter(self._pipeline, self, "van-1")
 
     def add_clip(self, clip):
-        self.clips.append(msgspec.json.decode(clip.message(), type=Clip))
+        if not clip.is_draft:
+            self.clips.append(msgspec.json.decode(clip.message(), type=Clip))
 
     def drive(self, ch4_ppm, rows_a_block=1):
         seq = np.arange(len(ch4_ppm)) + self._rows
@@ -166,6 +168,23 @@ def test_a_clip_waits_through_an_outage_and_a_power_cut_and_follows_the_events(r
     assert [each["type"] for _, each in broker.messages if each["type"] in ("event", "clip")].index("clip") >= 42
     assert msgspec.json.decode(json.dumps(message), type=Clip).rows()[40].tolist() == [START_S + 40, 30.0]
     daemon.until_status(lambda status: status.journal.clips_waiting == 0)
+
+
+def test_a_power_cut_just_after_an_alarm_leaves_its_clip(rig):
+    def drafts():
+        with reading(rig.state) as journal:
+            return journal.execute("SELECT * FROM clips").fetchall()
+
+    broker, device = rig.broker().start().subscribe(), rig.device()
+    daemon = rig.run_config(plain(broker))
+    device.send_clean_air()
+    device.send(device.rows(30.0))
+    daemon.until_events("plume_started")
+    daemon.until(drafts, "the draft")
+    daemon.kill()
+    assert broker.received("clips") == []
+    (message,) = rig.run_config(plain(broker)).until(lambda: broker.received("clips"), "the clip")
+    assert msgspec.json.decode(json.dumps(message), type=Clip).rows()[40].tolist() == [START_S + 40, 30.0]
 
 
 @pytest.mark.parametrize("clips", ["true", "false"])

@@ -208,7 +208,8 @@ def test_a_wall_clock_in_1970_that_steps_both_ways_changes_nothing(rig):
     for wall_s in (2e9, 1e9):
         os.utime(clock, (wall_s, wall_s))
         daemon.until_status(lambda status, wall_s=wall_s: status.gateway_time == wall_s)
-    assert [event["event"] for event in daemon.events()] == ["plume_started"]
+    assert [event["event"] for event in daemon.events() if event["event"] != "clock_set"] == ["plume_started"]
+    assert daemon.events("clock_set")[0]["error_s"] == pytest.approx(2e9, abs=100)
     device.send(b"1.95,800\n")
     daemon.until_frames(42)
 

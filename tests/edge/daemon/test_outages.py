@@ -4,12 +4,12 @@ import pytest
 
 from edge.daemon.outages import Outages
 from edge.monitors.sensors.records import SETTLING, UNFAMILIAR, SensorsVerdict
-from edge.scoring.alarms import Alarms
+from edge.scoring.states import SourceStates
 
 
 @pytest.mark.parametrize(("reason", "since_s"), [("values are missing", 0), (UNFAMILIAR, 1800), (SETTLING, math.inf)])
 def test_only_a_wait_without_limit_never_counts_towards_blindness(reason, since_s):
-    outages = Outages("engine", Alarms())
+    outages = Outages("engine", SourceStates())
     for now_s in range(3):
         outages.see({"sensors": [SensorsVerdict(None, None, None, 1.0, reason=reason)]}, True, now_s)
     assert outages.unknown_since_s.get("sensors", math.inf) == since_s

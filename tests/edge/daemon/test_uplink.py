@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import pytest
 
+from edge.journal.entries import Stamp
 from edge.recordings.journals import read_events
 from tests.support import endurance, program, roadwatch, wait_until
 
@@ -26,7 +27,8 @@ def distinct(broker):
 
 
 def as_record(message):
-    return {k: v for k, v in message.items() if k not in ("format_version", "vehicle", "message_id", "gateway_time")}
+    envelope = {"format_version", "vehicle", "message_id", "installation", "number", *Stamp.__struct_fields__}
+    return {key: value for key, value in message.items() if key not in envelope}
 
 
 def test_events_heartbeats_a_farewell_and_a_will_reach_the_broker(rig):

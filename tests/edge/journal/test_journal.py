@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge.journal.batches import BatchBuilder, SourceSetup, compress, decode_batch
-from edge.journal.entries import Entry
+from edge.journal.entries import Entry, Stamp
 from edge.journal.store import DISK_RESERVE_BYTES, JournalStore
 from edge.journal.writer import Journal
 from edge.monitors.kinds import NO_BUNDLE
@@ -32,7 +32,7 @@ SETUPS = {
 
 
 def event(number, padding=0):
-    return Entry(f"run-{number}", 0.0, json.dumps({"number": number, "padding": "x" * padding}).encode())
+    return Entry(f"run-{number}", Stamp(0.0), json.dumps({"number": number, "padding": "x" * padding}).encode())
 
 
 def scored_blocks():
@@ -141,7 +141,7 @@ def test_the_outbox_gives_each_event_once_and_again_after_a_restart_unless_it_wa
     store.write([event(number) for number in range(5)], {}, [], "run", [])
     fetched = store.next_unsent(3) + store.next_unsent(3) + store.next_unsent(3)
     assert [entry.message_id for entry in fetched] == [f"run-{number}" for number in range(5)]
-    of_another_journal = Entry("other-1", 0.0, b"{}", number=fetched[0].number)
+    of_another_journal = Entry("other-1", Stamp(0.0), b"{}", number=fetched[0].number)
     store.write([], {}, [of_another_journal, *fetched[1:4]], "run", [])
     with closing(JournalStore(path, MIB)) as restarted:
         restarted.prepare()

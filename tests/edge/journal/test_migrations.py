@@ -16,8 +16,8 @@ from tests.support import PROJECT
 
 KILLED_AT_A_STATEMENT = """
 import itertools, os, pathlib, sys
-from edge.journal.store import Store
-store, steps = Store(pathlib.Path(sys.argv[1]), 2**24), itertools.count()
+from edge.journal.store import JournalStore
+store, steps = JournalStore(pathlib.Path(sys.argv[1]), 2**24), itertools.count()
 store._db.set_trace_callback(lambda _: next(steps) == int(sys.argv[2]) and os.kill(os.getpid(), 9))
 store.prepare()
 os._exit(0)
@@ -45,7 +45,8 @@ def old_journal(tmp_path):
 
 def contents(path):
     with closing(sqlite3.connect(path)) as db:
-        return {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in ("events", "outbox", "batches")}
+        tables = {"events": "number, gateway_time, record", "outbox": "*", "batches": "*"}
+        return {table: db.execute(f"SELECT {columns} FROM {table}").fetchall() for table, columns in tables.items()}
 
 
 def migrated_states(path):
@@ -56,7 +57,8 @@ def migrated_states(path):
 
 def schema(path):
     with closing(sqlite3.connect(path)) as db:
-        return sorted(db.execute("SELECT name, sql FROM sqlite_schema")), db.execute("PRAGMA user_version").fetchone()
+        columns = db.execute("SELECT m.name, c.* FROM sqlite_schema m, pragma_table_info(m.name) c")
+        return sorted(columns), db.execute("PRAGMA user_version").fetchone()
 
 
 def test_open_episodes_carry_over_and_nothing_else_changes(old_journal, tmp_path):
@@ -68,7 +70,7 @@ def test_open_episodes_carry_over_and_nothing_else_changes(old_journal, tmp_path
 
     pipeline = Pipeline(NO_BUNDLE)
     (plume,) = pipeline.restore(saved)
-    shown = {alarm.id: alarm.text for alarm in pipeline.states_of("truck").listed_alarms(["brakes", "engine"])}
+    shown = {alarm.id: alarm.text for alarm in pipeline.states_of("truck").listed_alarms(0)}
     assert shown == {"a-1": "fault raised", "s-2": "fault raised: MAF", "s-3": "sensor lost: load"}
     assert (plume.event, plume.source, plume.level, plume.end) == ("plume", "analyser", "medium", plume.time)
     brakes, engine = (pipeline.states_of("truck").by_monitor[name].alarms for name in ("brakes", "engine"))

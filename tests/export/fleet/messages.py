@@ -56,9 +56,9 @@ def event(vehicle, name, message_id, episode=None, **fields):
     return Message(vehicle, "events", payload, False, time.time())
 
 
-def fault(vehicle, number=1, **fields):
-    """Its id is `run-sensors-NUMBER`."""
-    return event(vehicle, "fault_raised", f"run-{2 * number}", f"run-sensors-{number}", **FAULT | WORDS | fields)
+def fault(vehicle, nth=1, **fields):
+    """Its id is `run-sensors-NTH`."""
+    return event(vehicle, "fault_raised", f"run-{2 * nth}", f"run-sensors-{nth}", **FAULT | WORDS | fields)
 
 
 def cleared(vehicle, number=1, **fields):

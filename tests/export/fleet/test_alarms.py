@@ -70,10 +70,10 @@ def test_a_source_that_goes_blind_again_opens_its_alarm_again(operator):
     assert seen == [True, False, True, False]
 
 
-def test_a_heartbeat_makes_up_for_events_that_were_lost(operator):
+def test_a_heartbeat_opens_what_it_lists_and_only_marks_what_it_does_not(operator):
     collect(operator, fault("a", 1), fault("a", 2), heartbeat("a", sources=source("run-sensors-2", "run-sensors-3")))
-    assert list(states(operator).values()) == [False, True, True]
-    collect(operator, fault("a", 3))
+    assert [(alarm["open"], alarm["forgotten"]) for alarm in alarms(operator)] == [(True, True), *[(True, False)] * 2]
+    collect(operator, fault("a", 3), cleared("a", 1))
     assert [alarm["summary"] for alarm in alarms(operator, "--open")] == ["A sensor is stuck – oil"] * 2
 
 

@@ -1,7 +1,6 @@
 """Clips at the office: as logs, and in training."""
 
 import gzip
-import time
 import zlib
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 from edge.recordings.clips import clip_title
 from firmware_bridge.errors import FormatError
-from tests.export.fleet.messages import NOON, cleared, clip, collect, fault, heartbeat
+from tests.export.fleet.messages import NOON, cleared, clip, collect, fault
 from tests.export.fleet.test_alarms import HOSTILE
 from training.table import read_table
 
@@ -47,8 +46,8 @@ def test_a_false_alarms_clip_leaves_out_an_earlier_fault_that_was_true(operator,
     assert read_table([folder]).time_s[0] == NOON - 99
 
 
-def test_a_true_fault_whose_ending_was_lost_is_left_out_until_the_heartbeat_that_closed_it(operator, folder):
-    closing = heartbeat("a", age_s=time.time() - (NOON - 99.5))
+def test_a_true_fault_is_left_out_until_the_event_that_closed_it(operator, folder):
+    closing = cleared("a", 1, time=NOON - 99.5)
     collect(operator, fault("a", 1, time=NOON - 400, gateway_time=NOON - 400), closing, fault("a", 2), clip("a", 2))
     operator.command("label", "run-sensors-1", "true")
     operator.command("label", "run-sensors-2", "false")

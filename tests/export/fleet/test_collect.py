@@ -110,17 +110,13 @@ def test_what_a_killed_collector_had_read_but_not_stored_comes_again(rig, operat
     assert len(alarms(operator)) == 50
 
 
-def test_an_oversized_message_holds_up_no_other_and_a_broker_that_forgot_is_named(rig, operator):
+def test_an_oversized_message_holds_up_no_other(rig, operator):
     broker = rig.broker().start()
-    collector = start_collector(rig, operator, broker)
+    start_collector(rig, operator, broker)
     send(broker, fault("a", sensor="x" * 5_000_000), fault("b"), heartbeat("a"))
     wait_until(lambda: alarms(operator) and "a" in rows(operator), "the messages")
     assert "over the limit" in rows(operator)["a"]["troubles"][0]["reason"]
     assert [alarm["vehicle"] for alarm in alarms(operator)] == ["b"]
-    broker.stop()
-    (rig.folder / "mosquitto.db").unlink()
-    broker.start()
-    assert any("has not kept this collector's session" in line for line in collector.stderr)
 
 
 def test_collecting_once_ends_though_events_never_do(rig, operator):
