@@ -29,9 +29,14 @@ def without_mf4() -> Iterator[None]:
             del sys.modules["asammdf"]
 
 
-def candump_line(message: "Message", time_s: float) -> bytes:
+def frame_line(time_s: float, can_id: int, is_extended: bool, data: bytes, bus: object = 0) -> bytes:
+    """A log of several buses numbers or names them."""
+    name = f"can{bus or ''}" if not isinstance(bus, str) or bus.isdigit() else "_".join(bus.split()) or "can"
+    return f"({time_s:.6f}) {name} {can_id:0{8 if is_extended else 3}X}#{data.hex()}\n".encode()
+
+
+def candump_line(message: "Message", time_s: float, bus: object = 0) -> bytes:
     """A frame that holds no data gives no line."""
     if message.is_error_frame or message.is_remote_frame:
         return b""
-    form = "(%.6f) can %08X#%s\n" if message.is_extended_id else "(%.6f) can %03X#%s\n"
-    return (form % (time_s, message.arbitration_id, message.data.hex())).encode()
+    return frame_line(time_s, message.arbitration_id, message.is_extended_id, bytes(message.data), bus)

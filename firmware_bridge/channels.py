@@ -20,11 +20,19 @@ GPS_FIX = Channel("gps_fix")
 SPEED = Channel("speed", "m/s")
 POSITION = (LATITUDE, LONGITUDE, GPS_FIX, SPEED)
 
-# What instruments call these channels, as name keys, best first: the wet methane reading before the dry one.
+
+def _names_of_gas(*names: str) -> tuple[str, ...]:
+    """The wet reading comes before the dry one."""
+    amounts = ("", "avg", "mean", "conc", "concentration", "molefraction", "mixingratio", "level", "reading", "value")
+    wet = [form for name in names for amount in amounts for form in (name + amount, amount + name)]
+    return tuple(dict.fromkeys(name + state for state in ("", "wet", "dry", "d") for name in wet))
+
+
+# What instruments call these channels, as name keys, best first.
 _OTHER_NAMES = {
-    CH4: ("ch4wet", "methane", "methanech4", "ch4avg", "hr12ch4", "hp12ch4", "12ch4", "ch4dry", "ch4d", "hr12ch4dry"),
-    ETHANE: ("c2h6wet", "ethane", "ethanec2h6", "c2h6dry", "c2h6d"),
-    CO2: ("co2wet", "carbondioxide", "carbondioxideco2", "12co2", "co2dry", "co2d", "12co2dry"),
+    CH4: _names_of_gas("ch4", "methane", "methanech4", "hr12ch4", "hp12ch4", "12ch4", "ch4gas", "xch4"),
+    ETHANE: _names_of_gas("c2h6", "ethane", "ethanec2h6"),
+    CO2: _names_of_gas("co2", "carbondioxide", "carbondioxideco2", "12co2"),
     LATITUDE: (
         *("gpsabslat", "lat", "gpslat", "gpslatitude"),
         *(name + side for name in ("lat", "latitude") for side in ("n", "s", "ns")),
@@ -40,8 +48,8 @@ _OTHER_NAMES = {
 # By quantity, each unit's spellings, and the scale and offset that take it to the first unit.
 _QUANTITIES: dict[str, dict[str, tuple[float, float]]] = {
     "fraction": {
-        "ppm ppmv μmol/mol umol/mol": (1, 0),
-        "ppb ppbv nmol/mol": (1e-3, 0),
+        "ppm ppmv μmol/mol umol/mol μmolmol-1 umolmol-1": (1, 0),
+        "ppb ppbv nmol/mol nmolmol-1": (1e-3, 0),
         "ppt pptv pmol/mol": (1e-6, 0),
         "% pct percent vol-% vol% %vol": (1e4, 0),
     },
@@ -101,7 +109,9 @@ def channels_of(headings: Sequence[str]) -> list[Channel]:
     channels = list(map(channel_of, headings))
     units_by_name = Counter(channel.name for channel in set(channels))
     unclear = {name for name, unit in map(astuple, channels) if units_by_name[name] > 1 and unit and not is_unit(unit)}
-    return [Channel(text) if found.name in unclear else found for text, found in zip(headings, channels, strict=True)]
+    # A mole fraction beside a density is still the gas, while the C in `Temp (C)` beside `Temp (A)` is no unit.
+    keeps_unit = [each.name not in unclear or (len(each.unit) > 1 and is_unit(each.unit)) for each in channels]
+    return [each if keeps else Channel(text) for text, each, keeps in zip(headings, channels, keeps_unit, strict=True)]
 
 
 def heading_of(channel: Channel) -> str:
@@ -139,7 +149,8 @@ def find_columns(wanted: Sequence[Channel], columns: Sequence[Channel]) -> list[
         keys = (name_key(channel.name), _bare_key(channel), *_OTHER_NAMES.get(channel, ()))
         if channel.name in exact:
             return exact[channel.name]
-        return next((loose[key] for key in (*keys, name_key(channel.name + channel.unit)) if key in loose), None)
+        found = next(filter(loose.__contains__, (*keys, name_key(channel.name + channel.unit))), None)
+        return None if found is None else loose[found]
 
     return [find(channel) for channel in wanted]
 
@@ -157,7 +168,7 @@ def vehicle_column(columns: Sequence[Channel], stated: str | None = None) -> int
 
 def _unit_key(unit: str) -> str:
     """A degree sign seldom survives a trip between encodings, so whatever stands in its place is dropped."""
-    return re.sub(r"^[^ -~]+(?=[cf]$)", "", unit.lower().replace(" ", "").rstrip("."))
+    return re.sub(r"^[^ -~]+(?=[cf]$)", "", unit.casefold().replace(" ", "").rstrip("."))
 
 
 def is_unit(text: str) -> bool:

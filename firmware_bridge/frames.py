@@ -75,6 +75,8 @@ class Report(msgspec.Struct, frozen=True):
     codes: tuple[str, ...] | None = None
     failed_channels: dict[str, bool] = {}
     """By channel, whether the unit marks its sensor as failed."""
+    bus: str = ""
+    """This is empty for the vehicle's first or only bus. Units on two buses may have the same address."""
 
 
 class Block(msgspec.Struct):

@@ -10,7 +10,6 @@ from firmware_bridge.channels import ColumnError
 from firmware_bridge.formats.vehicle.channels import ENGINE_SPEED, VEHICLE_SPEED
 from firmware_bridge.frames import Block, Layout
 
-BUS_FORMATS = ("candump", "elm327")
 MOST_QUIET_STARTS = 3
 """A gateway that starts with the key, and has heard nothing this many times, is not in a parked vehicle."""
 _ENGINE_SILENT_S = 2.0

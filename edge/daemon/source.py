@@ -10,13 +10,13 @@ import msgspec
 from edge.daemon.config import SourceSettings
 from edge.daemon.frame_rate import FrameRate
 from edge.daemon.outages import NO_FRAME, Outages
-from edge.daemon.parking import BUS_FORMATS, Parking
+from edge.daemon.parking import Parking
 from edge.daemon.status import MonitorStatus, SourceHealth, SourceStatus
 from edge.scoring.pipeline import Pipeline
 from edge.scoring.records import Event, Unscored, Verdict
 from edge.scoring.states import SourceStates
 from firmware_bridge.errors import RoadwatchError, say_once
-from firmware_bridge.formats.registry import FORMATS
+from firmware_bridge.formats.registry import BUS_FORMATS, FORMATS
 from firmware_bridge.frames import Block
 from firmware_bridge.transports.transport import NotSilentError, PortAbsentError, PortError, Transport, open_transport
 

@@ -60,7 +60,7 @@ class TripsMonitor(Monitor):
         self.state, self._counters = TripsState.of(context), spec.counters
         self._air = AirMonitor(replace(context, state=self.state.air, alarms=AlarmTable()))
         self._aps = ApsMonitor(spec.model, context, AT_ONCE)  # One healthy trip clears a fault.
-        self.channels, self.windows = self._air.channels, self._air.windows
+        self.channels, self.context, self.windows = self._air.channels, self._air.context, self._air.windows
         self._forget_verdict()
 
     def restart_windows(self) -> None:

@@ -116,9 +116,9 @@ class CodesMonitor(Monitor):
         return CodesVerdict(None, None, reason=f"no control unit has listed its trouble codes{lately}")
 
     def _take(self, report: Report, now_s: float) -> Iterator[Event]:
-        unit = f"{report.address}/"
+        unit = f"{report.address}{'@' * bool(report.bus)}{report.bus}/"
         if report.codes is not None:
-            self._passing.add(f"code/{report.address}")
+            self._passing.add(f"code/{unit[:-1]}")
             listed = {unit + code: code for code in report.codes}
             for key in sorted(key for key in self._codes.open if key.startswith(unit) and key not in listed):
                 yield from self._codes.passed(key)

@@ -22,7 +22,9 @@ class Feed:
         period_s = facts.period_s or (monitor.period_s if layout.sparse else None)
         if monitor.reads_reports:
             layout, period_s = msgspec.structs.replace(layout, sparse=False), None
-        self.monitor, self.rows = monitor, RowReader(monitor.channels, layout, facts, join, period_s)
+        # A monitor that the config puts on one bus may take any of its channels from the others.
+        borrowed = range(len(monitor.channels)) if facts.monitors and not monitor.reads_reports else monitor.context
+        self.monitor, self.rows = monitor, RowReader(monitor.channels, layout, facts, join, period_s, borrowed)
         self._max_rows = max_rows
         self._last: Verdict | None = None
 

@@ -73,6 +73,8 @@ class Monitor(ABC):
 
     channels: tuple[Channel, ...]
     """All that it reads. Position channels that the source lacks are filled in from the vehicle's track."""
+    context: Sequence[int] = ()
+    """The places in `channels` of those that it only needs beside what it watches. Any of a vehicle's buses will do."""
     period_s: float | None = None
     """How far apart it wants its rows, from a source that sends its channels apart. None is a row for each reading."""
     reads_reports = False

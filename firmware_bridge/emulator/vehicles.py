@@ -16,7 +16,7 @@ from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.vehicle import obd
 from firmware_bridge.formats.vehicle.can_logs import candump_lines
 from firmware_bridge.formats.vehicle.candump import LINES
-from firmware_bridge.formats.vehicle.signs import is_can_log, is_candump
+from firmware_bridge.formats.vehicle.signs import is_can_log, kind_of_can_log
 from firmware_bridge.frames import Channel
 from firmware_bridge.limits import MAX_LINE_BYTES
 from firmware_bridge.logs import Log
@@ -48,10 +48,13 @@ def _unstamped_frames(log: Log) -> Iterator[Piece]:
         if not is_can_log(head):
             raise FormatError(f"{log.path} is not a CAN log, so an adapter cannot play it.")
         lines = (
-            iter(lambda: file.readline(MAX_LINE_BYTES), b"") if is_candump(head) else candump_lines(file, ReadOptions())
+            iter(lambda: file.readline(MAX_LINE_BYTES), b"")
+            if not kind_of_can_log(head)
+            else candump_lines(file, ReadOptions())
         )
         for line in lines:
-            for stamp, id_digits, spaced, _ in LINES.findall(line.rstrip().upper()):
+            for stamp, place, spaced, _ in LINES.findall(line.rstrip().upper()):
+                id_digits = place.rpartition(b" ")[2].rpartition(b"\t")[2]
                 kind, digits = b"t" if len(id_digits) == 3 else b"T", spaced.replace(b" ", b"")
                 if 0 < len(digits) <= _CLASSIC_DIGITS:
                     yield Piece(b"%s%s%d%s" % (kind, id_digits, len(digits) // 2, digits), True, float(stamp))

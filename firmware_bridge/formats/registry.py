@@ -76,6 +76,9 @@ FORMATS = {
     "pairs": Format("firmware_bridge.formats.named:PairsDecoder", _mostly(_PAIRS_LINE)),
 }
 
+BUS_FORMATS = ("candump", "elm327")
+"""These give a vehicle's built-in channels."""
+
 _DOCUMENTS = "firmware_bridge.formats.documents"
 FILE_FORMATS = {
     "xlsx": FileFormat(f"{_DOCUMENTS}.workbook:read_workbook", _starts_with(rb"PK\x03\x04")),

@@ -161,6 +161,15 @@ def can_log(data):
         list(read_can_log(io.BytesIO(data), ReadOptions(), Counts())) if kind_of_can_log(data) else None
 
 
+def dbc(data):
+    """Each message of the file is then sent, with the file's last bytes as its own."""
+    with contextlib.suppress(RoadwatchError):
+        decoder = make_decoder("candump", ReadOptions(dbc=str(_as_file(data))))
+        ids = [int(number) & 0x1FFF_FFFF for number in re.findall(rb"BO_ (\d{1,10})", data)]
+        frames = [b"(1.0) can %0*X#%s\n" % (3 if each < 2048 else 8, each, hexlify(data[-8:])) for each in ids]
+        _decode(decoder, b"".join(frames) + PAUSE_LINE, is_file=False)
+
+
 def elm327(data):
     decoder = make_decoder("elm327")
     for second, reply in enumerate(data.split(b">")):
@@ -330,7 +339,15 @@ TARGETS = {
         b"date Tue Nov 14 10:13:20.000 pm 2023\nbase hex  timestamps absolute\ninternal events logged\n"
         b"   0.5 1  CF00400x  Rx   d 8 FF 7D 7D 50 14 FF FF FF\n",
         b";$FILEVERSION=1.1\n;$STARTTIME=45244.9\n     1)   0.5  Rx     0CF00400  8  FF 7D 7D 50 14 FF FF FF\n",
+        b";  Start time: 14.11.2023 22:13:20.000\n;  PCAN-Net\n  1)  1000  0CF00400  8  FF 7D 8C E0 15 FF FF FF\n",
+        b"***BUSMASTER***\n***START DATE AND TIME 8:5:2017 10:42:7:123***\n10:42:08:1234 Rx 1 0x7E8 s 3 02 41 0D\n",
+        b"Time Stamp,ID,Extended,Dir,Bus,LEN,D1,D2,D3,D4,D5,D6,D7,D8\n1000,7E8,false,Rx,0,4,03,41,0D,20,\n",
+        b"(2023-11-14 09:30:00.25) can0 RX - - 7E8 [8] 10 08 43 03 01 01 01 71\n(0.1) c 7E8#210300\n",
         b"timestamp,arbitration_id,extended,remote,error,dlc,data\n1.5,0xcf00400,1,0,0,8,/319UBT///8=\n",
+    ],
+    dbc: lambda: [
+        b'BO_ 2024 A: 8 X\n SG_ p M : 0|8@1+ (1,0) [0|0] "" X\n SG_ 4w m5 : 15|9@0- (2,1) [0|9] "C" X\n'
+        b'BO_ 2566844926 B: 8 X\n SG_ s : 53|3@1+ (1,0) [0|7] "" X\nVAL_ 2566844926 s 6 "On" ;\nCM_ BO_ 1 "a\nb";\n'
     ],
     elm327: lambda: [
         b"ELM327>OK>OK>OK>7E8 06 41 00 88 18 00 00>7E8 04 41 0C 1A F8>48 6B 10 41 0D 00 22>12.6V>NO DATA>"

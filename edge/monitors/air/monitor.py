@@ -102,7 +102,7 @@ class _Windows:
 
 
 class AirMonitor(Monitor):
-    channels = CHANNELS
+    channels, context = CHANNELS, range(len(PRESSURES), len(CHANNELS))
     state: AirState
     windows: _Windows
 

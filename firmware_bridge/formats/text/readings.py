@@ -1,5 +1,6 @@
 """Readings that each carry their own name, made into the rows of a table that grows a column for each new name."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from itertools import chain
@@ -19,9 +20,19 @@ from firmware_bridge.plan import ReadPlan
 Readings = dict[bytes, bytes]
 """Cells by heading."""
 
-_KINDS = ("pid", "spn", "signal", "parameter", "variable", "metric", "measurement", "quantity", "channel", "sensor")
-_NAME_COLUMNS = (*(kind + "name" for kind in _KINDS), *_KINDS, "name", "key", "tag", "description")
-_VALUE_COLUMNS = ("value", "reading", "val", "result", "physicalvalue", *(kind + "value" for kind in _KINDS))
+_KINDS = (
+    "pid", "spn", "signal", "parameter", "param", "variable", "metric", "measurement", "quantity", "channel",
+    "diagnostic", "datapoint", "attribute", "property", "field", "item", "series", "sensor", "tag",
+)  # fmt: skip
+_NAME_COLUMNS = (
+    *(kind + ending for ending in ("name", "description", "label", "", "type", "id") for kind in _KINDS),
+    *("name", "key", "description", "type"),
+)
+_VALUE_COLUMNS = (
+    *("value", "reading", "val", "result"),
+    *(kind + "value" for kind in ("physical", "phys", "scaled", "numeric", "measured", "decoded", *_KINDS)),
+)
+_ABOUT_THE_NAME = re.compile(f"(?:{'|'.join(_KINDS)})(?:code|id|no|number)|pid|spn|pgn|canid").fullmatch
 _MAX_LONG_COLUMNS = 16  # A wider table is one of whole rows, which happens to have such columns.
 _MAX_BLOCK_CELLS, _MAX_SAMPLE_CELLS = 1_000_000, 20_000
 
@@ -125,7 +136,7 @@ class _LongPlanner(GrowingPlanner[Row]):
         self._shared = [
             (heading_of(column).encode(), at)
             for at, column in enumerate(header.columns)
-            if at not in (name, value, self._unit)
+            if at not in (name, value, self._unit) and not _ABOUT_THE_NAME(keys[at])
         ]
 
     def _readings(self, row: Row) -> Readings:

@@ -22,6 +22,7 @@ _REMEMBERED_EVENTS = 4096
 _LONGEST_EVENT = 1024  # A CAN FD frame takes under half this many characters.
 _END_OF_HEADER = "internal events logged"
 _BASE = re.compile(r"\s*base\s+(hex|dec)(\s+timestamps\s+relative)?")
+_STATED_ID = re.compile(r"(\d+\s+)\S+(\s+[RT]x\s+[dr].*?)\s+(?:Length|BitCount)\b.*\bID = (\d{1,10})(x?)", re.I).match
 _GERMAN_MARCH = re.compile("M\ufffdr|Mrz")  # A Windows code page's "Mär" arrives as the first of these.
 
 
@@ -48,13 +49,16 @@ class _EventParser:
 
     def _frame_in(self, event: str) -> bytes | None:
         """Return what candump writes after the stamp: nothing for another kind of event, and None for damage."""
+        if stated := _STATED_ID(event):  # A message's name may stand for its id, and may even look like a number.
+            can_id = f"{int(stated[3]):{'X' if self._base == 'hex' else 'd'}}{stated[4]}"
+            event = f"{stated[1]}{can_id}{stated[2]}"
         self._feed.lines.append(f"0.0 {event}")
         try:
             message = next(self._messages)
         except (ValueError, IndexError):
             self._restart()
             return None
-        frame = candump_line(message, 0).partition(b" ")[2]
+        frame = candump_line(message, 0, message.channel).partition(b" ")[2]
         return None if frame and len(message.data) < min(message.dlc, 8) else frame
 
 

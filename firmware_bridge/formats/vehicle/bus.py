@@ -3,15 +3,16 @@
 import functools
 import math
 from binascii import unhexlify
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
 
 from firmware_bridge.channels import name_key
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.formats.decoder import ReadOptions
-from firmware_bridge.formats.vehicle import j1939
-from firmware_bridge.formats.vehicle.channels import TROUBLE_CODES
+from firmware_bridge.formats.vehicle import j1939, obd
+from firmware_bridge.formats.vehicle.channels import POSSIBLE, TROUBLE_CODES
+from firmware_bridge.formats.vehicle.senders import Sender
+from firmware_bridge.formats.vehicle.transfers import ANNOUNCEMENT, PACKET
 from firmware_bridge.frames import Channel, Counts, Report
 
 REMEMBERED_IDS = 2048
@@ -19,22 +20,8 @@ REMEMBERED_IDS = 2048
 _KEEPS_CHANNEL_S = 15.0  # A silent sender stays a channel's source for this long. No built-in signal is as slow.
 _STANDARD_ID_DIGITS = 3
 
-_Readings = Iterable[tuple[Channel, float]]
-
-
-@dataclass(slots=True)
-class _Sender:
-    """A sender is one id. Most repeat their bytes most of the time, so the last decoding is kept."""
-
-    address: int
-    readers: list[tuple[int, Callable[[bytes], _Readings]]]
-    """Each reader has a rank, and the lowest rank is preferred."""
-    has_codes: bool
-    digits: bytes = b""
-    readings: list[tuple[int, int, float]] = field(default_factory=list)
-    """Each reading is a column, a rank and a value."""
-    failed: dict[str, bool] = field(default_factory=dict)
-    report: Report | None = None
+_FIRST_BUS = (b"CAN", b"CAN0", b"VCAN0", b"SLCAN0")
+_OBD_RANK = 1 << 20  # An answer to somebody's request gives way to what a truck broadcasts.
 
 
 class Bus:
@@ -48,9 +35,13 @@ class Bus:
 
             self._dbc = Dbc(Path(options.dbc), options.signals)
         built_in = [signal.channel for signals in j1939.SIGNALS.values() for signal in signals]
+        built_in += [parameter.channel for parameter in obd.PARAMETERS.values()]
         described = self._dbc.channels if self._dbc else []
         by_name = {name_key(channel.name): channel for channel in (*built_in, *described, TROUBLE_CODES)}
-        self.channels = tuple(by_name.values())
+        own = [channel for channel in described if name_key(channel.name) != name_key(TROUBLE_CODES.name)]
+        self.channels = tuple(
+            dict.fromkeys([*(by_name[name_key(each.name)] for each in built_in), *own, TROUBLE_CODES])
+        )
         """A signal of the user's takes the place of a built-in one of its name."""
         self.stepwise = frozenset(channel.name for channel in self.channels if not channel.unit)
         """Channels with no unit are switches, states and counts, which must not be interpolated."""
@@ -61,22 +52,24 @@ class Bus:
         self._addresses = {
             self._columns[by_name[name_key(name)]]: address for name, address in options.addresses.items()
         }
-        self._code_counts: dict[int, int] = {}
+        self._code_counts: dict[tuple[str, int], int] = {}
+        self._possible = [POSSIBLE.get(channel, (-math.inf, math.inf)) for channel in self.channels]
         self.sender_of = functools.lru_cache(REMEMBERED_IDS)(self._sender_of)
-        """This takes an id in hexadecimal, and gives None if none of that id's signals is read."""
+        """This takes an interface and an id as candump writes them. It gives None if that id is not read."""
         self.forget_senders()
+
+    def sender_on(self, bus: str, can_id: int) -> Sender | None:
+        return self.sender_of(b"%s %08X" % (bus.upper().encode() or b"CAN", can_id))
 
     def forget_senders(self) -> None:
         self._ranks = [math.inf] * len(self.channels)
         self._kept_until_s = [-math.inf] * len(self.channels)
 
-    def row(self, time_s: float, messages: Mapping[bytes, bytes]) -> tuple[list[float], list[Report]]:
-        """Return the channels' values and the units' reports. `messages` holds each id's bytes, both in hexadecimal."""
+    def row(self, time_s: float, messages: Iterable[tuple[Sender, bytes]]) -> tuple[list[float], list[Report]]:
+        """Return the channels' values and the units' reports. Each message's bytes are in hexadecimal."""
         row, reports = [math.nan] * len(self.channels), []
         ranks, kept_until_s, until_s = self._ranks, self._kept_until_s, time_s + _KEEPS_CHANNEL_S
-        for id_digits, digits in messages.items():
-            sender = self.sender_of(id_digits)
-            assert sender
+        for sender, digits in messages:
             if digits != sender.digits and not self._decode(sender, digits):
                 continue
             for column, rank, value in sender.readings:
@@ -88,27 +81,41 @@ class Bus:
             if report := sender.report:
                 reports.append(report)
                 if report.codes is not None:
-                    self._code_counts[report.address] = len(report.codes)
+                    self._code_counts[report.bus, report.address] = len(report.codes)
                     row[self._columns[TROUBLE_CODES]] = sum(self._code_counts.values())
                 elif not any(report.failed_channels.values()):  # Only a failure is reported again and again.
                     sender.report = None
         return row, reports
 
-    def _sender_of(self, id_digits: bytes) -> _Sender | None:
+    def _sender_of(self, place: bytes) -> Sender | None:
+        if not place:
+            return None
+        name, *_, id_digits = place.split()
         can_id, is_extended = int(id_digits, 16), len(id_digits) > _STANDARD_ID_DIGITS
         if can_id > j1939.MAX_ID:  # candump marks an error frame with a higher bit.
             return None
+        bus = "" if name in _FIRST_BUS else name.decode(errors="replace").lower()
         group, address = (j1939.group_of(can_id), can_id & 0xFF) if is_extended else (-1, 0)
-        readers: list[tuple[int, Callable[[bytes], _Readings]]] = []
+        sender = Sender(bus, can_id, address, b"%s %s#" % (name.lower() if bus else b"can", id_digits))
         if self._dbc and (message := self._dbc.message_of(can_id, is_extended)):
-            readers.append((address, functools.partial(self._dbc.read, message)))
+            sender.readers.append((address, functools.partial(self._dbc.read, message)))
+            sender.page_mask = self._dbc.page_mask(message)
         for signal in j1939.SIGNALS.get(group, ()):
             if signal.channel not in self._described:
-                readers.append((_PREFERENCE[group, signal] << 8 | address, functools.partial(_read, signal)))
-        has_codes = group == j1939.ACTIVE_TROUBLE_CODES
-        return _Sender(address, readers, has_codes) if readers or has_codes else None
+                sender.readers.append((_PREFERENCE[group, signal] << 8 | address, functools.partial(_read, signal)))
+        if group == j1939.ACTIVE_TROUBLE_CODES:
+            sender.report_in = lambda payload: Report(address, j1939.trouble_codes(payload), bus=bus)
+        elif obd.is_answer(can_id):
+            sender.address, sender.page_mask = address or can_id, sender.page_mask | obd.PAGE_MASK
+            sender.readers.append((_OBD_RANK | sender.address, self._read_answer))
+            sender.report_in = functools.partial(_codes_in_answer, sender)
+        sender.needs_care = bool(sender.page_mask) or group in (ANNOUNCEMENT, PACKET)
+        return sender if sender.readers or sender.report_in or sender.needs_care else None
 
-    def _decode(self, sender: _Sender, digits: bytes) -> bool:
+    def _read_answer(self, frame: bytes) -> Iterable[tuple[Channel, float]]:
+        return (each for each in obd.readings(obd.message_in(frame)) if each[0] not in self._described)
+
+    def _decode(self, sender: Sender, digits: bytes) -> bool:
         try:
             payload = unhexlify(digits.replace(b" ", b""))
         except ValueError:
@@ -119,16 +126,18 @@ class Bus:
             for channel, value in read(payload):
                 column = self._columns.get(channel)
                 if column is not None and self._addresses.get(column, sender.address) == sender.address:
+                    lowest, highest = self._possible[column]
+                    value = value if lowest <= value <= highest or value == j1939.FAILED else math.nan
                     sender.readings.append((column, rank, value))
                     if not math.isnan(value):
                         failed.setdefault(channel.name, value == j1939.FAILED)
-        if failed.keys() != sender.failed.keys() and _are_blanked(before, sender.readings):
+        if failed.keys() != sender.failed.keys() and not sender.page_mask and _are_blanked(before, sender.readings):
             sender.digits = b""
             return False
-        if sender.has_codes:
-            sender.report = Report(sender.address, j1939.trouble_codes(payload))
+        if sender.report_in:
+            sender.report = sender.report_in(payload)
         elif failed != sender.failed:
-            sender.failed, sender.report = failed, Report(sender.address, None, failed)
+            sender.failed, sender.report = failed, Report(sender.address, None, failed, sender.bus)
         return True
 
 
@@ -145,5 +154,12 @@ def _are_blanked(before: list[tuple[int, int, float]], now: list[tuple[int, int,
     return not any(new for _, new in pairs) and any(map(math.isnan, were)) and any(old > 0 for old in were)
 
 
-def _read(signal: j1939.Signal, payload: bytes) -> _Readings:
+def _read(signal: j1939.Signal, payload: bytes) -> Iterable[tuple[Channel, float]]:
     return ((signal.channel, signal.read(payload)),)
+
+
+def _codes_in_answer(sender: Sender, frame: bytes) -> Report | None:
+    message = obd.message_in(frame)
+    if message[:1] != bytes([obd.STORED_CODES]):
+        return None
+    return Report(sender.address, tuple(dict.fromkeys(obd.trouble_codes(message))), bus=sender.bus)

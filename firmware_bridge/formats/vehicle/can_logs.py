@@ -1,23 +1,22 @@
-"""CAN logs other than candump's. python-can reads them, and their frames go on as lines of candump."""
+"""CAN logs other than candump's. Each has a reader, and their frames go on as lines of candump."""
 
-import base64
-import csv
 import importlib
 import io
 import itertools
 import logging
-from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime, tzinfo
 from functools import partial
 from typing import Any, BinaryIO
 
 from firmware_bridge.can_lines import DAMAGED_LINE, candump_line, without_mf4
-from firmware_bridge.channels import name_key
 from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.vehicle.asc import asc_lines
 from firmware_bridge.formats.vehicle.candump import CandumpDecoder
+from firmware_bridge.formats.vehicle.frame_tables import table_lines
 from firmware_bridge.formats.vehicle.signs import kind_of_can_log
+from firmware_bridge.formats.vehicle.tool_logs import busmaster_lines, restamped_candump_lines, trc_lines
 from firmware_bridge.formats.vehicle.unpacking import blf_blocks, check_expansion, mf4_blocks
 from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import MAX_LINE_BYTES
@@ -26,7 +25,13 @@ with without_mf4():
     import can
 
 _FRAMES_AT_ONCE = 2048
-_TABLE_COLUMNS = ("timestamp", "arbitrationid", "extended", "remote", "error", "data")
+_TEXT_READERS: dict[str, Callable[[Iterator[str], tzinfo], Iterator[bytes]]] = {
+    "asc": asc_lines,
+    "trc": trc_lines,
+    "busmaster": busmaster_lines,
+    "restamped candump": restamped_candump_lines,
+    "table": table_lines,
+}
 
 logging.getLogger("asammdf").disabled = True  # asammdf prints a traceback for damage that we report.
 
@@ -47,12 +52,7 @@ def candump_lines(file: BinaryIO, options: ReadOptions) -> Iterator[bytes]:
         return
     text = io.TextIOWrapper(file, "utf-8-sig", errors="replace")
     lines = iter(partial(text.readline, MAX_LINE_BYTES), "")
-    if kind == "asc":
-        yield from asc_lines(lines, options.zone())
-    elif kind == "trc":
-        yield from _message_lines(kind, text, options)
-    else:
-        yield from _table_lines(lines)
+    yield from _TEXT_READERS[kind or "table"](lines, options.zone())
 
 
 def _message_lines(kind: str, file: Any, options: ReadOptions) -> Iterator[bytes]:
@@ -62,7 +62,7 @@ def _message_lines(kind: str, file: Any, options: ReadOptions) -> Iterator[bytes
             if shift_s is None:
                 shift_s = 0.0 if kind == "mf4" else _zone_shift_s(message.timestamp, options)
             frames += 1
-            yield candump_line(message, message.timestamp + shift_s)
+            yield candump_line(message, message.timestamp + shift_s, _bus_of(kind, message))
     except (FormatError, OSError):
         raise
     except Exception as error:  # The readers raise whatever their parsing runs into.
@@ -72,56 +72,25 @@ def _message_lines(kind: str, file: Any, options: ReadOptions) -> Iterator[bytes
         yield DAMAGED_LINE  # The logger lost its power in the last frame.
 
 
+def _bus_of(kind: str, message: can.Message) -> int:
+    """MF4 counts its buses from 1, and python-can has made BLF's count from 0."""
+    return max(message.channel - (kind == "mf4"), 0) if isinstance(message.channel, int) else 0
+
+
 def _messages(kind: str, file: Any) -> Iterable[can.Message]:
-    if kind == "trc":
-        return can.TRCReader(file)
     if kind == "blf":
         reader = can.BLFReader(file)
         check_expansion(blf_blocks(file))
         return reader
     data = file.read()  # python-can would read the whole file too.
-    check_expansion(mf4_blocks(data))
     try:
+        check_expansion(mf4_blocks(data))
         importlib.reload(can.io.mf4)  # The first import hid asammdf from this module.
         return can.io.mf4.MF4Reader(io.BytesIO(data))
-    except NotImplementedError as error:
+    except (NotImplementedError, ImportError) as error:
         raise FormatError('an MF4 file needs the workstation install: pip install ".[train]"') from error
 
 
 def _zone_shift_s(first_s: float, options: ReadOptions) -> float:
-    """BLF and TRC name no zone, and python-can takes their times as UTC."""
+    """BLF names no zone, and python-can takes its times as UTC."""
     return round(datetime.fromtimestamp(first_s, UTC).replace(tzinfo=options.zone()).timestamp() - first_s)
-
-
-def _table_lines(lines: Iterator[str]) -> Iterator[bytes]:
-    """python-can's own reader stops at an empty row, or at what else a spreadsheet does to its table."""
-    separator, columns = _table_header(itertools.islice(lines, 100))
-    for line in lines:
-        try:
-            if any(cells := [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]):
-                yield _row_line(*(cells[column].replace(",", ".") for column in columns))
-        except (ValueError, IndexError, csv.Error):
-            yield DAMAGED_LINE
-
-
-def _table_header(lines: Iterable[str]) -> tuple[str, list[int]]:
-    for line in lines:
-        for separator in ",;\t|":
-            headings = list(map(name_key, line.split(separator)))
-            if set(_TABLE_COLUMNS) <= set(headings):
-                return separator, list(map(headings.index, _TABLE_COLUMNS))
-    raise FormatError(
-        "it is a table of raw CAN frames, whose ids and bytes are no readings. "
-        "Save it as a candump, ASC, BLF, TRC or MF4 log, or as python-can's CSV"
-    )
-
-
-def _row_line(time_s: str, can_id: str, extended: str, remote: str, error: str, data: str) -> bytes:
-    message = can.Message(
-        arbitration_id=int(can_id, 16),
-        is_extended_id=bool(float(extended)),
-        is_remote_frame=bool(float(remote)),
-        is_error_frame=bool(float(error)),
-        data=base64.b64decode(data, validate=True),
-    )
-    return candump_line(message, float(time_s))

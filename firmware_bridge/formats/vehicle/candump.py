@@ -1,13 +1,14 @@
 """A CAN bus as lines of `candump`, the form in which every adapter and every kind of CAN log hands it over.
 
 A bus carries thousands of frames a second, and few of them are wanted. So it is sampled: each row is made from the last
-frame of each wanted id in a tenth of a second. Only those are decoded, and only those reach the journal.
+frame of each wanted message in a tenth of a second, where each page of a multiplexed one counts as a message.
+Only those are decoded, and only those reach the journal.
 """
 
-import functools
 import math
 import re
 from binascii import hexlify, unhexlify
+from typing import Any
 
 import numpy as np
 
@@ -15,21 +16,21 @@ from firmware_bridge.can_lines import PAUSE_LINE
 from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import Decoder, ReadOptions
 from firmware_bridge.formats.lines import LineSplitter
-from firmware_bridge.formats.vehicle import j1939
-from firmware_bridge.formats.vehicle.bus import REMEMBERED_IDS, Bus
-from firmware_bridge.formats.vehicle.transfers import ANNOUNCEMENT, PACKET, Transfers
+from firmware_bridge.formats.vehicle.bus import Bus
+from firmware_bridge.formats.vehicle.senders import Sender
+from firmware_bridge.formats.vehicle.transfers import Transfers
 from firmware_bridge.frames import ArrayCells, Block, Counts, Layout, Report
 
 ROW_PERIOD_S = 0.0995
 """Times are cut to the millisecond, as an adapter's are. This lies between two, so that rounding decides nothing."""
 MAX_MESSAGES_A_ROW = 256
 _MAX_DISORDER_S = 1.0  # The stamps of two interfaces in one log may cross a little, and that is no step of the clock.
-_UNWANTED, _MESSAGE, _TRANSFER = range(3)
 
-# A frame as `candump -l` writes it, or as `candump -ta` shows it. Any other line fills the last group.
+# A frame as `candump -l` writes it, or as `candump -ta` shows it. The second group holds its interface and its id.
+# Any other line fills the last group.
 LINES = re.compile(
-    rb"^(?:(?:\xef\xbb\xbf)?[ \t]*\((\d{1,12}\.\d{1,3})\d*\)[ \t]+\S+[ \t]+([0-9A-F]{8}|[0-9A-F]{3})"
-    rb"(?:##[0-9A-F]|#| +\[\d+\] *)([0-9A-F ]*)(?:[RT'\t].*)?$|(.+))",
+    rb"^(?:(?:\xef\xbb\xbf)?[ \t]*\((\d{1,12}\.\d{1,3})\d*\)[ \t]+(\S{1,64}[ \t]{1,16}(?:[RT]X [-B] [-E] {1,16})?"
+    rb"(?:[0-9A-F]{8}|[0-9A-F]{3}))(?:##[0-9A-F]|#| +\[\d+\] *)([0-9A-F ]*)(?:[RT'\t].*)?$|(.+))",
     re.MULTILINE,
 )
 
@@ -46,9 +47,8 @@ class CandumpDecoder(Decoder):
         self._bus = Bus(self.options, self.counts)
         self._layout = Layout("candump", self._bus.channels, sparse=True, stepwise=self._bus.stepwise)
         self._splitter = LineSplitter()
-        self._transfers = Transfers(lambda can_id: self._bus.sender_of(b"%08X" % can_id), self.counts)
-        self._use_of = functools.lru_cache(REMEMBERED_IDS)(self._find_use)
-        self._messages: dict[bytes, bytes] = {}
+        self._transfers = Transfers(self._bus.sender_on, self.counts)
+        self._messages: dict[Sender | tuple[Sender, int], bytes] = {}
         self._row_s = self._heard_s = -math.inf
         self._rows: list[tuple[float, list[float], list[Report], bytes]] = []
         self._rows_given = 0
@@ -81,31 +81,26 @@ class CandumpDecoder(Decoder):
             return "no whole CAN frame with a time was found. If it is from candump, record it with `candump -l`"
         if self.options.dbc:
             return f"none of its CAN frames is in {self.options.dbc}. Check that the file is for this bus"
-        return "none of its CAN frames is a built-in J1939 message. Describe them in a DBC file, and give it with --dbc"
-
-    def _find_use(self, id_digits: bytes) -> int:
-        if not id_digits:
-            return _UNWANTED
-        if j1939.group_of(int(id_digits, 16)) in (ANNOUNCEMENT, PACKET):
-            return _TRANSFER
-        return _MESSAGE if self._bus.sender_of(id_digits) else _UNWANTED
+        return "none of its CAN frames is a built-in message. Describe them in a DBC file, and give it with --dbc"
 
     def _take(self, lines: list[bytes]) -> None:
         found = LINES.findall(b"\n".join(lines).upper())
-        use_of, messages = self._use_of, self._messages
+        sender_of, messages = self._bus.sender_of, self._messages
         self.counts.frames += len(found)
-        for stamp, id_digits, digits, other in found:
-            if use := use_of(id_digits):
+        for stamp, place, digits, other in found:
+            if key := sender_of(place):
                 time_s = float(stamp)
-                if use == _TRANSFER:
-                    id_digits, digits = self._reassemble(id_digits, digits, time_s)
+                if key.needs_care:
+                    key, digits = self._whole_message(key, digits, time_s)
                 if not digits:
                     continue
                 if not (messages and -_MAX_DISORDER_S < time_s - self._row_s < ROW_PERIOD_S):
                     self._start_row(time_s)
                 elif len(messages) >= MAX_MESSAGES_A_ROW:
                     self._start_row(self._row_s)
-                messages[id_digits] = digits
+                if type(key) is tuple:  # Pages may share signals, so the latest must be decoded last.
+                    messages.pop(key, None)
+                messages[key] = digits
             elif other:
                 self._take_other(other.strip())
         self._heard_s = float(found[-1][0] or 0) if found else self._heard_s
@@ -118,14 +113,17 @@ class CandumpDecoder(Decoder):
         elif line:
             self.counts.corrupt += 1
 
-    def _reassemble(self, id_digits: bytes, digits: bytes, time_s: float) -> tuple[bytes, bytes]:
+    def _whole_message(self, sender: Sender, digits: bytes, time_s: float) -> tuple[Any, bytes]:
         """A whole message takes its packets' place, so that a stored row can be read without the rows before it."""
         try:
-            whole = self._transfers.take(int(id_digits, 16), unhexlify(digits.replace(b" ", b"")), time_s)
+            payload = unhexlify(digits.replace(b" ", b""))
         except ValueError:
             self.counts.corrupt += 1
-            whole = None
-        return (b"%08X" % whole[0], hexlify(whole[1]).upper()) if whole else (b"", b"")
+            return None, b""
+        if not (whole := self._transfers.take(sender, payload, time_s)):
+            return None, b""
+        sender, payload = whole
+        return (sender, sender.page_of(payload)) if sender.page_mask else sender, hexlify(payload).upper()
 
     def _start_row(self, time_s: float) -> None:
         self._end_row()
@@ -136,9 +134,10 @@ class CandumpDecoder(Decoder):
 
     def _end_row(self) -> None:
         if self._messages:
-            start = b"(%.3f) can " % self._row_s
-            raw = start + (b"\n" + start).join(map(b"#".join, self._messages.items()))
-            self._rows.append((self._row_s, *self._bus.row(self._row_s, self._messages), raw))
+            start = b"(%.3f) " % self._row_s
+            messages = [(key[0] if isinstance(key, tuple) else key, digits) for key, digits in self._messages.items()]
+            raw = start + (b"\n" + start).join([sender.label + digits for sender, digits in messages])
+            self._rows.append((self._row_s, *self._bus.row(self._row_s, messages), raw))
             self._messages.clear()
 
     def _blocks(self) -> list[Block]:

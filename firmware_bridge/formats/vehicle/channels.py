@@ -42,3 +42,15 @@ AIR_COMPRESSOR = Channel("air_compressor")
 
 TROUBLE_CODES = Channel("trouble_codes")
 """How many are active, over all control units. The codes themselves are in a block's `reports`."""
+
+_COLDEST_C = -70.0
+POSSIBLE = {
+    AMBIENT_TEMPERATURE: (_COLDEST_C, 125.0),
+    OIL_TEMPERATURE: (_COLDEST_C, 300.0),
+    EXHAUST_TEMPERATURE: (_COLDEST_C, 1300.0),
+    BAROMETRIC_PRESSURE: (30.0, 120.0),
+    BATTERY_VOLTAGE: (0.0, 100.0),
+    FUEL_RATE: (0.0, 1000.0),
+    ODOMETER: (0.0, 1e7),
+}
+"""These channels' encodings reach further than any sensor. A value outside its range is taken as missing."""

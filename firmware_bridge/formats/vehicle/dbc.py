@@ -4,89 +4,137 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from firmware_bridge.can_lines import without_mf4
 from firmware_bridge.channels import name_key
-from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.formats.vehicle.j1939 import group_of, is_broadcast, no_reading
+from firmware_bridge.errors import RoadwatchError, say_once
+from firmware_bridge.formats.vehicle import j1939
+from firmware_bridge.formats.vehicle.dbc_text import DIGIT_FIRST, DbcText
 from firmware_bridge.frames import Channel
 from firmware_bridge.limits import MAX_COLUMNS
 
 with without_mf4():
-    import cantools
-    from cantools.database import Database, Message, Signal
-    from cantools.database.errors import DecodeError, Error
+    from cantools.database import Message, Signal
 
 MAX_DBC_BYTES = 16 * 2**20
 MAX_SIGNALS = MAX_COLUMNS - 64  # The rest of the columns are kept for the built-in channels.
 _DEGREE_SIGN = re.compile("\ufffd(?=[CF]?$)")  # A Windows code page's degree sign arrives like this.
+_ANY_SENDER = 0xFE
+_NOT_J1939_PAGE = 1 << 25
+_MEANS_FAILED = re.compile(r"error|(?<!de)fault|fail", re.IGNORECASE).search
+_MEANS_ABSENT = re.compile(r"avail|reserved|^n/?a$|^sna$|no ?action|care|not ?(?:used|supp|inst|def)", re.I).search
+_NAMED_IN_A_WARNING = 5
 
 
 class Dbc:
     def __init__(self, path: Path, chosen: Sequence[str]) -> None:
         """Keep the signals and messages of these names, or else all. Raises RoadwatchError."""
-        signals = _chosen_signals(path, _load(path), chosen)
-        copies = Counter(name_key(signal.name) for _, signal in signals)
+        file = load_dbc(path)
+        signals = _chosen_signals(path, file.messages, chosen)
+        holders = Counter(key for key, _ in {(name_key(signal.name), message) for message, signal in signals})
         self.channels: list[Channel] = []
-        self._signals: defaultdict[Message, list[tuple[Channel, Signal]]] = defaultdict(list)
+        self._signals: dict[Message, list[tuple[Channel, Signal]]] = {}
         for message, signal in signals:
-            name = signal.name if copies[name_key(signal.name)] == 1 else f"{message.name}.{signal.name}"
-            self.channels.append(Channel(name, _DEGREE_SIGN.sub("°", signal.unit or "")))
-            self._signals[message].append((self.channels[-1], signal))
-        self._by_id = {(message.frame_id, message.is_extended_frame): message for message in self._signals}
+            name = signal.name if holders[name_key(signal.name)] == 1 else f"{message.name}.{signal.name}"
+            self.channels.append(Channel(name.replace(DIGIT_FIRST, ""), _DEGREE_SIGN.sub("°", signal.unit or "")))
+            self._signals.setdefault(message, []).append((self.channels[-1], signal))
+        # Messages that were not chosen count here too, or their frames would pass for a chosen one's.
+        self._by_id = {(message.frame_id, message.is_extended_frame): message for message in file.messages}
         self._by_group: defaultdict[int, list[Message]] = defaultdict(list)
-        for message in filter(_is_j1939, self._signals):
-            self._by_group[group_of(message.frame_id)].append(message)
+        in_its_style = [message for message in file.messages if _has_j1939_id(message)]
+        has_known_group = any(j1939.group_of(message.frame_id) in j1939.SIGNALS for message in in_its_style)
+        self._is_surely_j1939 = file.names_j1939 or has_known_group
+        is_likely = self._is_surely_j1939 or 2 * len(in_its_style) >= len(file.messages)
+        self._j1939 = {each for each in in_its_style if is_likely or each.protocol == "j1939"}
+        for message in filter(self._j1939.__contains__, file.messages):
+            self._by_group[j1939.group_of(message.frame_id)].append(message)
 
     def message_of(self, can_id: int, is_extended: bool) -> Message | None:
         """A J1939 message is found by its group, and by its sender too where the file tells senders apart."""
-        alike = self._by_group.get(group_of(can_id), []) if is_extended else []
-        by_group = (message for message in alike if len(alike) == 1 or (message.frame_id ^ can_id) & 0xFF == 0)
-        return self._by_id.get((can_id, is_extended)) or next(by_group, None)
+        alike = self._by_group.get(j1939.group_of(can_id), []) if is_extended else []
+        of_sender = (
+            each for sender in (can_id & 0xFF, _ANY_SENDER) for each in alike if each.frame_id & 0xFF == sender
+        )
+        message = self._by_id.get((can_id, is_extended)) or next(of_sender, alike[0] if len(alike) == 1 else None)
+        return message if message in self._signals else None
+
+    @staticmethod
+    def page_mask(message: Message) -> int:
+        """Return the bits of its multiplexers, counted as in a little-endian number."""
+        mask = 0
+        for signal in (signal for signal in message.signals if signal.is_multiplexer):
+            bit = signal.start
+            for _ in range(min(signal.length, 64)):
+                mask |= 1 << min(bit, 8 * 2048)
+                bit += 1 if signal.byte_order == "little_endian" else 15 if bit % 8 == 0 else -1
+        return mask
 
     def read(self, message: Message, payload: bytes) -> Iterator[tuple[Channel, float]]:
         try:
             raw_values = message.decode_simple(payload, decode_choices=False, scaling=False, allow_truncated=True)
-        except DecodeError:  # The multiplexer has a value that the file does not describe.
+        except Exception:  # noqa: BLE001  (the page is not described, or the message's signals overlap)
             return
-        is_j1939 = _is_j1939(message)
+        is_j1939 = message in self._j1939
         for channel, signal in self._signals[message]:
             raw = raw_values.get(signal.name)
             if isinstance(raw, int | float) and math.isfinite(raw):
-                mark = no_reading(raw, signal.length) if is_j1939 and isinstance(raw, int) and raw > 0 else None
+                mark = self._mark(message, signal, raw) if is_j1939 and isinstance(raw, int) and raw > 0 else None
                 yield channel, mark or raw * signal.scale + signal.offset
 
+    def _mark(self, message: Message, signal: Signal, raw: int) -> float | None:
+        """What the file says of a value outranks J1939's rule that the top ones are no readings."""
+        if (mark := j1939.no_reading(raw, signal.length)) is None or signal.is_multiplexer:
+            return None
+        if signal.choices and raw in signal.choices:
+            name = str(signal.choices[raw])
+            return math.nan if _MEANS_ABSENT(name) else mark if _MEANS_FAILED(name) else None
+        is_allowed = signal.maximum is not None and raw * signal.scale + signal.offset <= signal.maximum
+        is_surely_j1939 = self._is_surely_j1939 or message.protocol == "j1939"
+        if is_allowed and not is_surely_j1939 and raw != (1 << signal.length) - 1:
+            return None
+        return math.nan if 2 < signal.length < 8 else mark  # Many such states use the value that would mean an error.
 
-def _is_j1939(message: Message) -> bool:
-    """Many DBC files do not name their protocol, so a broadcast id counts as J1939 too."""
-    return message.is_extended_frame and (message.protocol == "j1939" or is_broadcast(message.frame_id))
+
+def _has_j1939_id(message: Message) -> bool:
+    """Many DBC files do not name their protocol, so a broadcast id counts too."""
+    is_its_kind = message.protocol == "j1939" or j1939.is_broadcast(message.frame_id)
+    return message.is_extended_frame and is_its_kind and not message.frame_id & _NOT_J1939_PAGE
 
 
-def _load(path: Path) -> Database:
+def load_dbc(path: Path) -> DbcText:
+    """Raises RoadwatchError."""
     try:
         if path.stat().st_size > MAX_DBC_BYTES:
-            raise RoadwatchError(f"{path} is over the limit of {MAX_DBC_BYTES // 2**20} MiB for a DBC file.")
-        text = path.read_text("utf-8-sig", errors="replace")
-        database = cantools.database.load_string(text, "dbc", strict=False)
+            raise RoadwatchError(f"it is over the limit of {MAX_DBC_BYTES // 2**20} MiB")
+        file = DbcText(path.read_text("utf-8-sig", errors="replace"))
+        if not file.messages:
+            raise RoadwatchError(f"{file.left_out[0]!r} is damaged" if file.left_out else "it has 0 signals")
     except OSError as error:
         raise RoadwatchError(f"Cannot open the DBC file {path}: {error.strerror}. Give its path with --dbc.") from error
-    except Error as error:
-        raise RoadwatchError(f"{path} cannot be read as a DBC file ({str(error)[:200]}).") from error
-    assert isinstance(database, Database)
-    return database
+    except RoadwatchError as error:
+        raise RoadwatchError(f"{path} cannot be read as a DBC file: {error}.") from error
+    if left_out := file.left_out:
+        more = f" and {len(left_out) - _NAMED_IN_A_WARNING} more" * (len(left_out) > _NAMED_IN_A_WARNING)
+        say_once(
+            f"{path.name}: left out what cannot be read: {', '.join(map(repr, left_out[:_NAMED_IN_A_WARNING]))}{more}."
+        )
+    return file
 
 
-def _chosen_signals(path: Path, database: Database, chosen: Sequence[str]) -> list[tuple[Message, Signal]]:
-    wanted, found, signals = set(map(name_key, chosen)), set(), []
-    for message in database.messages:
-        for signal in message.signals:
-            names = wanted.intersection(map(name_key, (message.name, signal.name, message.name + signal.name)))
-            if names or not wanted:
-                found |= names
-                signals.append((message, signal))
-    if unknown := [name for name in chosen if name_key(name) not in found]:
+def _chosen_signals(path: Path, messages: Sequence[Message], chosen: Sequence[str]) -> list[tuple[Message, Signal]]:
+    """A name is matched however it is spelled, unless a signal or a message has exactly that name."""
+    every = [(message, signal) for message in messages for signal in message.signals]
+    by_name: defaultdict[str, list[int]] = defaultdict(list)
+    for at, (message, signal) in enumerate(every if chosen else ()):
+        for name in (message.name, signal.name, f"{message.name}.{signal.name}"):
+            by_name[name := name.replace(DIGIT_FIRST, "")].append(at)
+            by_name[f" {name_key(name)}"].append(at)
+    found = {name: by_name.get(name) or by_name.get(f" {name_key(name)}", []) for name in chosen}
+    if unknown := [name for name in chosen if not found[name]]:
         raise RoadwatchError(f"{path} has no signal or message named {unknown[0]!r}. Check --signals.")
+    signals = [every[at] for at in sorted(set(chain(*found.values())))] if chosen else every
     if not 0 < len(signals) <= MAX_SIGNALS:
         raise RoadwatchError(
             f"{path} has {len(signals):,} signals, and 1 to {MAX_SIGNALS:,} can be read at once. "

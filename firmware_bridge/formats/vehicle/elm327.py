@@ -27,6 +27,8 @@ WAKING_CHANGE_V = 0.15
 up or down is a sign of life that costs no request to the car.
 """
 _VOLTAGES_KEPT = 60
+_CHARGING_V = 13.1
+_PLEASE_WAIT, _NOT_NOW = b"\x78", " 22"  # These two reasons end a refusal.
 _REPLY_TIMEOUT_S, _SEARCH_TIMEOUT_S, _RESET_S, _VOLTAGE_EVERY_S = 5.0, 30.0, 1.5, 2.0
 _SLOW_PARAMETERS_A_ROUND = 2
 _RESET, _SET_UP, _VOLTAGE = b"ATZ", (b"ATE0", b"ATH1", b"ATSP0"), b"ATRV"  # No echo, headers on, any protocol.
@@ -41,6 +43,7 @@ class _Reply:
     codes: dict[int, list[str]] = field(default_factory=dict)
     """By address."""
     supported: set[int] = field(default_factory=set)
+    refusal: str | None = None
 
 
 _Dialogue = Generator[tuple[float, bytes], _Reply, None]
@@ -57,7 +60,8 @@ class Elm327Decoder(Decoder):
         self._asked_s = 0.0
         self._awaits_reply: bool = False
         self._command: bytes = _RESET
-        self._is_parked = False
+        self._is_parked = self._goes_by_voltage = False
+        self._refusal: str | None = None
         self._code_counts: dict[int, int] = {}
         self.reset()
 
@@ -80,8 +84,8 @@ class Elm327Decoder(Decoder):
         rows, reports, raw = [], [], []
         for text in texts:
             reply = self._read(text)
-            self._is_parked &= not _is_running(reply.values)
-            if reply.values and not self._is_parked:
+            self._is_parked &= not self._is_running(reply.values)
+            if reply.values and (not self._is_parked or (reply.codes and self._refusal)):
                 rows.append([reply.values.get(channel, math.nan) for channel in CHANNELS])
                 reports.append([Report(unit, tuple(dict.fromkeys(codes))) for unit, codes in reply.codes.items()])
                 raw.append(text)
@@ -96,6 +100,8 @@ class Elm327Decoder(Decoder):
         return []
 
     def why_no_frames(self) -> str:
+        if self._refusal:
+            return f"the car refuses to give readings ({self._refusal}). Its diagnostic port may be locked"
         return "no ELM327 answers. Check the baud rate, which is 38400 on most adapters, and 9600 or 115200 on some"
 
     def _read(self, text: bytes) -> _Reply:
@@ -109,7 +115,13 @@ class Elm327Decoder(Decoder):
             reply.values[BATTERY_VOLTAGE] = float(volts[1])
         if remark := _REMARK.search(text):
             self.why_asleep = f"The adapter says {remark[0].decode()}. Either the key is off, or its plug is loose."
+        elif reply.refusal and self._command == _SEARCH and not reply.supported:
+            self._refusal, is_for_now = reply.refusal, reply.refusal.endswith(_NOT_NOW)
+            self.why_asleep = (
+                f"The car refuses for now ({reply.refusal}), as it may with the key off." * is_for_now or None
+            )
         elif reply.supported or b"OK" in text:
+            self._refusal = None
             self.why_asleep = "The engine is off." if reply.supported else "The adapter is looking for the car."
         if reply.codes:
             self._code_counts |= {address: len(set(codes)) for address, codes in reply.codes.items()}
@@ -143,7 +155,10 @@ class Elm327Decoder(Decoder):
                     supported |= (yield ASK_EVERY_S, b"01%02X" % listing).supported
             started_s = self._asked_s
             if supported:
+                self._goes_by_voltage = not supported & {0x0C, 0x0D}
                 yield from self._poll_while_running(supported)
+            elif self._refusal:
+                yield ASK_EVERY_S, b"03"
             if self._asked_s - started_s > CODES_EVERY_S:
                 rest_s = FIRST_REST_S
                 parked_volts.clear()
@@ -163,7 +178,7 @@ class Elm327Decoder(Decoder):
                 codes_due_s = self._asked_s + CODES_EVERY_S
                 if not (yield ASK_EVERY_S, b"03").codes and obd.STATUS in supported:
                     yield ASK_EVERY_S, b"01%02X" % obd.STATUS  # Some cars say NO DATA when they have no code.
-            if _is_running(values):
+            if self._is_running(values):
                 running_s = self._asked_s
             elif self._asked_s - running_s > FIRST_REST_S:
                 return
@@ -182,9 +197,10 @@ class Elm327Decoder(Decoder):
                 return FIRST_REST_S
         return min(2 * rest_s, LONGEST_REST_S)
 
-
-def _is_running(values: dict[Channel, float]) -> bool:
-    return bool(values.get(ENGINE_SPEED) or values.get(VEHICLE_SPEED))  # A hybrid drives with its engine off.
+    def _is_running(self, values: dict[Channel, float]) -> bool:
+        """A hybrid drives with its engine off. Of a car that gives neither speed, only its charging shows."""
+        is_charging = self._goes_by_voltage and values.get(BATTERY_VOLTAGE, 0) > _CHARGING_V
+        return bool(values.get(ENGINE_SPEED) or values.get(VEHICLE_SPEED) or is_charging)
 
 
 def _add_message(reply: _Reply, address: int, message: bytes) -> None:
@@ -192,8 +208,10 @@ def _add_message(reply: _Reply, address: int, message: bytes) -> None:
         reply.codes.setdefault(address, []).extend(obd.trouble_codes(message))
     elif message[0] == obd.CURRENT_DATA and len(message) > 2:
         if message[1] in obd.LISTS_OF_SUPPORTED:
-            reply.supported |= obd.supported(message)
+            reply.supported |= {0, *obd.supported(message)}  # A car that lists nothing has still answered.
         elif message[1] == obd.STATUS and not message[2] & 0x7F:
             reply.codes[address] = []
-        elif found := obd.reading(message):
-            reply.values.setdefault(*found)
+        else:
+            reply.values = dict(obd.readings(message)) | reply.values
+    elif message[0] == obd.REFUSAL and message[2:3] != _PLEASE_WAIT:
+        reply.refusal = message.hex(" ").upper()

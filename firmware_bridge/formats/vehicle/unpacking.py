@@ -17,7 +17,7 @@ with without_mf4():
 _MAX_BLOCK_BYTES = 32 * 2**20  # Loggers write 128 KiB to 4 MiB.
 _MF4_PACKED_BLOCK = re.compile(rb"##DZ(?=.{44})", re.DOTALL)
 _MF4_PACKED_HEADER = struct.Struct("<26xB5x2Q")  # The fields are the method and the two sizes, unpacked first.
-_MF4_DEFLATE = (0, 1)
+_MF4_DEFLATE, _ZSTANDARD_MARK, _LZ4_MARK = (0, 1), b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18"
 
 
 def check_expansion(blocks: Iterable[tuple[int, int]]) -> None:
@@ -51,10 +51,32 @@ def mf4_blocks(data: bytes) -> Iterator[tuple[int, int]]:
         method, stated_bytes, packed_bytes = _MF4_PACKED_HEADER.unpack_from(data, mark.start())
         start = mark.start() + _MF4_PACKED_HEADER.size
         end = start + packed_bytes
-        if method in _MF4_DEFLATE:
-            yield _inflated_bytes(memoryview(data)[start:end]), min(end, len(data))
-        elif start < end <= len(data):  # Otherwise the mark is only some frame's bytes.
+        packed = memoryview(data)[start:end]
+        # Either size may be false, and the mark itself may only be some frame's bytes.
+        if true_bytes := _inflated_bytes(packed) if method in _MF4_DEFLATE else _unpacked_bytes(packed):
+            yield max(true_bytes, stated_bytes), min(end, len(data))
+        elif method not in _MF4_DEFLATE and start < end <= len(data):
             yield stated_bytes, end
+
+
+def _unpacked_bytes(packed: memoryview) -> int:
+    """Its own header may state a size too, which the library would set aside in full."""
+    import lz4.frame  # These two come with the workstation install, as the reader of MF4 does.
+    import zstandard
+
+    size = 0
+    with suppress(RuntimeError, zstandard.ZstdError):
+        if packed[:4] == _LZ4_MARK:
+            size = lz4.frame.get_frame_info(packed)["content_size"]
+            size = max(size, len(lz4.frame.LZ4FrameDecompressor().decompress(packed, _MAX_BLOCK_BYTES)))
+        elif packed:
+            size = max(zstandard.frame_content_size(packed), 0) if packed[:4] == _ZSTANDARD_MARK else 0
+            reader = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+            for count in range(1, 1 + _MAX_BLOCK_BYTES // 2**16):
+                if not reader.read(2**16):
+                    break
+                size = max(size, count * 2**16 if count > 1 else 1)
+    return size
 
 
 def _inflated_bytes(packed: bytes | memoryview) -> int:

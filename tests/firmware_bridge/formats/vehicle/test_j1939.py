@@ -41,7 +41,8 @@ def test_another_data_page_is_another_group():
 def test_the_top_of_a_range_is_no_reading(top, failed):
     blocks, _ = decoded(lines(f"18FEEE00#{top}FF12{top}FFFFFFFF"))
     both = {"coolant_temperature", "oil_temperature"}
-    assert rows_of(blocks)[0].keys() == (both if failed is False else set())
+    assert rows_of(blocks)[0].keys() == ({"coolant_temperature"} if failed is False else set())  # No oil is 1,700 °C.
+    both -= {"oil_temperature"} if failed is False else set()
     assert [report.failed_channels for report in reports_of(blocks)] == [dict.fromkeys(both, failed)] * (top in "FE FA")
 
 
@@ -105,7 +106,7 @@ def test_damage_is_counted_and_remote_and_error_frames_are_passed_over():
 
 def test_a_bus_with_nothing_built_in_asks_for_a_dbc_file():
     with pytest.raises(FormatError, match="--dbc"):
-        rows("123#0102", "7E8#04410C1AF8")
+        rows("123#0102", "7DF#02010C")
 
 
 def test_one_code_or_none_fits_a_frame_and_more_take_a_transfer():
