@@ -175,6 +175,12 @@ def is_unit(text: str) -> bool:
     return _unit_key(text.strip("()[] ")) in _UNITS
 
 
+def units_like(unit: str) -> list[str]:
+    """The units that one can be converted to."""
+    quantity = _UNITS[key][0] if (key := _unit_key(unit)) in _UNITS else None
+    return [name for name, (of, _, _) in _UNITS.items() if of == quantity] or [unit]
+
+
 def conversion(column: Channel, unit: str) -> tuple[float, float]:
     """The scale and offset that take a column to `unit`. A unit that nobody stated is taken to match.
 

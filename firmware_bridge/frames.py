@@ -77,6 +77,11 @@ class Report(msgspec.Struct, frozen=True):
     """By channel, whether the unit marks its sensor as failed."""
     bus: str = ""
     """This is empty for the vehicle's first or only bus. Units on two buses may have the same address."""
+    lamps: tuple[str, ...] | None = None
+    """Those of `malfunction`, `red_stop`, `amber_warning` and `protect` that it has lit."""
+    occurrences: dict[str, int] = {}
+    parts: dict[str, str] = {}
+    """These are by code, where the unit has counted it, or the user's DBC file names its part."""
 
 
 class Block(msgspec.Struct):

@@ -24,7 +24,7 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 EventName = Literal[
     "plume_started", "plume", "fault_raised", "fault_cleared", "fault_pending", "sensor_lost", "sensor_back",
-    "air_check", "trip_ended", "trouble_code", "trouble_code_cleared",
+    "air_check", "trip_ended", "trouble_code", "trouble_code_cleared", "trouble_update",
     "source_lost", "source_blind", "source_back", "source_problem", "source_problem_cleared",
     "relearning", "journal_set_aside",
 ]  # fmt: skip

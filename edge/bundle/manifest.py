@@ -10,7 +10,7 @@ from edge.scoring.monitor import Name
 from edge.scoring.records import FrameRecord
 from firmware_bridge.errors import RoadwatchError
 
-BUNDLE_FORMAT_VERSION = 2
+BUNDLE_FORMAT_VERSION = 3
 RESERVED_NAMES = ("type", *FrameRecord.__struct_fields__)
 
 Version = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f]{1,64}\Z")]

@@ -135,7 +135,8 @@ def _in_version_3(old: _SavedInVersion2, source: str, listed: dict[str, Any]) ->
         alarms[each.rule]["open"][each.key] = fields
     if failed_once := [rule for rule, passed in state.get("last_passed", {}).items() if not passed]:
         alarms["fault"]["streaks"] = {rule: 1 for rule in failed_once if rule not in alarms["fault"]["open"]}
-    return {"kind": kind, "state": None if kind in ("aps", "codes") else state, "alarms": alarms, "frame": old.frame}
+    state, rules = _with_units(alarms) if kind == "codes" else (state, alarms)
+    return {"kind": kind, "state": None if kind == "aps" else state, "alarms": rules, "frame": old.frame}
 
 
 def _open_alarms(kind: str, state: dict[str, Any], source: str) -> Iterator[_OpenInVersion2]:
@@ -159,6 +160,7 @@ def _open_alarms(kind: str, state: dict[str, Any], source: str) -> Iterator[_Ope
 
 
 def _open_codes(state: dict[str, Any]) -> Iterator[_OpenInVersion2]:
+    """Each keeps an alarm of its own, since the office knows it by that id."""
     for address, ids in state.get("codes", {}).items():
         for code, alarm_id in ids.items():
             spn, is_j1939, fmi = code.partition("/")
@@ -168,7 +170,18 @@ def _open_codes(state: dict[str, Any]) -> Iterator[_OpenInVersion2]:
     for address, ids in state.get("sensors", {}).items():
         for name, alarm_id in ids.items():
             subject = {"rule": "sensor_error", "sensor": name, "address": address}
-            yield _OpenInVersion2("sensor", f"{address}/{name}", alarm_id, subject)
+            yield _OpenInVersion2("sensor", f"{address}/sensor {name}", alarm_id, subject)
+
+
+def _with_units(alarms: dict[str, dict[str, Any]]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the state and the alarms of the codes monitor."""
+    opened = {key: alarm for rule in alarms.values() for key, alarm in rule["open"].items()}
+    units: dict[str, Any] = {}
+    for key in opened:
+        address, _, trouble = key.partition("/")
+        unit = units.setdefault(address, {"address": int(address), "troubles": {}})
+        unit["troubles"][trouble] = {"alarm": key, "has_lasted": True}
+    return {"kind": "codes", "units": units}, {"unit": {"open": opened}}
 
 
 _STEPS = (_to_version_2, _to_version_3)

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from edge.monitors.air.monitor import AirSpec
 from edge.monitors.aps import ApsSpec
 from edge.monitors.aps_trips import TripsSpec
-from edge.monitors.codes import CodesSpec
+from edge.monitors.codes.monitor import CodesSpec
+from edge.monitors.limits import SHIPPED_RULES, LimitsSpec
 from edge.monitors.methane.monitor import LEVEL_ONLY, MethaneSpec
 from edge.monitors.sensors.monitor import SensorsSpec
 from edge.scoring.monitor import Bundle, LoadedModel
 
-AnySpec = MethaneSpec | ApsSpec | SensorsSpec
-UNTRAINED = (LEVEL_ONLY, AirSpec(), CodesSpec())
+AnySpec = MethaneSpec | ApsSpec | SensorsSpec | LimitsSpec | CodesSpec
+RULE_KINDS = ("limits", "codes")
+"""A bundle has these from a fleet's rules file. Its format is then newer than 2.0.0 reads."""
+UNTRAINED = (LEVEL_ONLY, AirSpec(), CodesSpec(), LimitsSpec.of(SHIPPED_RULES))
 """These run under every bundle. A trained model of the same kind takes the place of one."""
 
 

@@ -127,6 +127,14 @@ class Alarms:
         self.open[key] = OpenAlarm(listed, finding.closing_event, subject, evidence or {})
         return [finding]
 
+    def note(self, key: str, finding: Finding) -> Event:
+        """Update an open alarm with news that is no new finding, such as that a part of it has ended."""
+        alarm = self.open[key]
+        listed, finding.detail = alarm.listed, finding.describe()
+        finding.id, finding.phase, finding.count, finding.check = listed.id, "update", listed.count, listed.check
+        listed.title = finding.title
+        return finding
+
     def still_holds(self, key: str, now_s: float | None = None) -> None:
         """An open alarm's condition holds. If it had begun to pass, it is counted as having come once more."""
         self.found_ids.add(self.open[key].listed.id)

@@ -13,6 +13,8 @@ from edge.scoring.runtime import Graph, GraphError
 from firmware_bridge.frames import Channel, Floats, Report
 
 Name = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z][A-Za-z0-9_-]{0,63}\Z")]
+Line = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f]{1,160}\Z")]
+"""A short line of a fleet's own words."""
 RowEvents = list[tuple[int, Event]]
 """Events, each with the row of the block that raised it."""
 
@@ -112,6 +114,10 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True, tag_field="kind", for
     @property
     def kind(self) -> str:
         return str(self.__struct_config__.tag)
+
+    def for_source(self, facts: SourceFacts, column_of: Callable[[Channel], Channel | None]) -> Self:
+        """Itself, with whatever the vehicle's own facts add to it."""
+        return self
 
     def why_unreadable(self, present: Sequence[bool]) -> str | None:
         """Why a source that has just these of `channels` cannot be monitored, or None if it can."""

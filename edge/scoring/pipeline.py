@@ -329,8 +329,9 @@ class Pipeline:
             found = locate([channel], source.layout, source.facts)[0]
             return found[1] if found else None
 
-        present = [found is not None for found in locate(model.spec.channels, source.layout, source.facts)]
-        if reason := model.spec.why_unreadable(present):
+        spec = model.spec.for_source(source.facts, column_of)
+        present = [found is not None for found in locate(spec.channels, source.layout, source.facts)]
+        if reason := spec.why_unreadable(present):
             return reason
         name, earlier = model.spec.name, source.bound.get(model.spec.name)
         windows = earlier and earlier.monitor.windows
@@ -338,9 +339,7 @@ class Pipeline:
         settled = {column: unit for column, unit in source.states.own.units.items() if column in unitless}
         facts = msgspec.structs.replace(source.facts, units=settled | source.facts.units)
         try:
-            monitor = model.spec.start(
-                Context(model.graphs, source.facts, column_of, memory.alarms, memory.state, windows)
-            )
+            monitor = spec.start(Context(model.graphs, source.facts, column_of, memory.alarms, memory.state, windows))
             feed = Feed(monitor, source.layout, facts, self._join, MAX_BLOCK_ROWS)
             if earlier:
                 feed.take_over(earlier)

@@ -3,13 +3,14 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
 Phase = Literal["open", "update", "close"]
 Severity = Literal["urgent", "service", "note"]
 """Act now; plan a visit; or call nobody."""
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 Ending = Literal["passed", "gone", "person"]
 """The check passed; what was being checked is no longer there; or a person closed the alarm."""
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 
+from edge.monitors.codes.monitor import CodesSpec
 from edge.monitors.kinds import NO_BUNDLE
 from edge.scoring.facts import SourceFacts
 from edge.scoring.monitor import Bundle
@@ -47,7 +48,8 @@ class Shadow:
 
 def monitors_on_trial(bundle: Bundle) -> set[str]:
     """Return the monitors that a release brings. Those that need no training are part of the gateway's software."""
-    return {model.spec.name for model in bundle.models if not any(model is own for own in NO_BUNDLE.models)}
+    models = (model for model in bundle.models if not isinstance(model.spec, CodesSpec))  # Names change no verdict.
+    return {model.spec.name for model in models if not any(model is own for own in NO_BUNDLE.models)}
 
 
 def fails_on(bundle: Bundle, facts: Mapping[str, SourceFacts], source: str, block: Block) -> dict[str, bool]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from edge.journal.database import reading
+from edge.scoring.records import Severity
 from edge.system.state import StateFolder
 from firmware_bridge.errors import RoadwatchError
 
@@ -36,6 +37,7 @@ class ShownAlarm(msgspec.Struct):
     text: str
     title: str = ""
     advice: str = ""
+    severity: Severity = "service"
 
 
 class ShownSource(msgspec.Struct):

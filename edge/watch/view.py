@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from edge.scoring.records import SEVERITIES
 from edge.watch.folder import PlumeEvent, Reading, ShownAlarm, ShownSource, ShownStatus
 from edge.watch.route import Place, Route, Way
 from firmware_bridge.places import offset_m
@@ -20,6 +21,7 @@ _PLUMES_KEPT, _PLUMES_KEPT_S = 200, 12 * 3600.0
 _LEVELS = ("unknown", "low", "medium", "high")
 _SENDING = ("live", "blind")
 _NOT_FAULTS = ("plume_started", "source_blind")  # These have places of their own on the page.
+_NOT_RECORDING = "The gateway cannot keep its records", "Tell the office"
 _MARKS = {
     "instrument_status": "The analyser reports trouble.",
     "set_point": "The analyser has left a set point.",
@@ -39,6 +41,8 @@ class Headline(NamedTuple):
     detail: str
     peak_ppm: float | None = None
     """Shown in place of the reading while `word` is the level of a plume's peak."""
+    title: str = ""
+    """An alarm's own words. The headline is then about that alarm, and shows no methane."""
 
 
 class Health(msgspec.Struct):
@@ -65,6 +69,7 @@ class View(msgspec.Struct):
     word: str
     detail: str
     peak_ppm: float | None
+    title: str
     ch4_ppm: float | None
     background_ppm: float | None
     trace: list[tuple[float, float | None]]
@@ -74,6 +79,9 @@ class View(msgspec.Struct):
     has_position: bool
     plumes: list[ShownPlume]
     faults: dict[str, str]
+    """By id, the most severe first."""
+    notes: list[str]
+    """These call nobody, so they change no colour and make no sound."""
     sources: list[Health]
 
 
@@ -127,13 +135,15 @@ class ViewMaker:
             self._route.add(here)
 
         alarms = [(name, alarm) for name, source in status.sources.items() for alarm in source.alarms]
-        faults = {alarm.id: _alarm_words(name, alarm) for name, alarm in alarms if alarm.event not in _NOT_FAULTS}
+        listed = [(name, alarm) for name, alarm in alarms if alarm.event not in _NOT_FAULTS]
         if status.journal and status.journal.problem:
-            faults["journal"] = f"journal: {status.journal.problem}"
+            listed.append(("journal", ShownAlarm("journal", "", status.journal.problem, *_NOT_RECORDING)))
+        listed.sort(key=lambda pair: SEVERITIES.index(pair[1].severity))
+        faults = [(name, alarm) for name, alarm in listed if alarm.severity != "note"]
         if plume := self._open_plume({alarm.id for _, alarm in alarms}, now_s):
             plume.max_ch4_ppm = max(plume.max_ch4_ppm, ch4_ppm or 0.0)
         return View(
-            *(down or _headline(reading, plume, sources, list(faults.values()), fresh)),
+            *(down or _headline(reading, plume, sources, faults[0][1] if faults else None, fresh)),
             ch4_ppm=ch4_ppm,
             background_ppm=reading.background_ppm,
             trace=[
@@ -145,7 +155,8 @@ class ViewMaker:
             heading_deg=self._route.heading_deg,
             has_position=here is not None,
             plumes=[self._shown(plume, at_s, now_s, here) for at_s, plume in self._plumes.values()],
-            faults=faults,
+            faults={alarm.id: _alarm_words(name, alarm) for name, alarm in faults},
+            notes=[_alarm_words(name, alarm) for name, alarm in listed[len(faults) :]],
             sources=sources,
         )
 
@@ -217,14 +228,21 @@ def _plume_figures(reading: Reading, plume: PlumeEvent | None) -> tuple[str, flo
     return "The plume's highest reading so far.", plume.max_ch4_ppm
 
 
+def _alarm_headline(tone: Tone, word: str, alarm: ShownAlarm, trouble: str = "") -> Headline:
+    advice = alarm.advice and f"{alarm.advice.rstrip('.')}."
+    return Headline(tone, word, f"{advice} {trouble}".strip(), title=alarm.title or alarm.text)
+
+
 def _headline(
     reading: Reading,
     plume: PlumeEvent | None,
     healths: list[Health],
-    faults: list[str],
+    worst: ShownAlarm | None,
     sources: dict[str, ShownSource],
 ) -> Headline:
-    """A plume outranks all else. Green needs every source live, and a verdict."""
+    """An urgent alarm outranks a plume, and a plume all else. Green needs every source live, and a verdict."""
+    if worst and worst.severity == "urgent":
+        return _alarm_headline("high", "URGENT", worst)
     trouble = next(
         (f"{each.name} is {each.state}. {each.problem or ''}" for each in healths if each.state != "live"), ""
     )
@@ -233,10 +251,12 @@ def _headline(
     if level in ("medium", "high"):
         detail, peak_ppm = _plume_figures(reading, plume)
         return Headline("high" if level == "high" else "medium", level.upper(), f"{detail} {trouble}".strip(), peak_ppm)
+    if worst:
+        return _alarm_headline("unknown" if trouble else "fault", "FAULT", worst, trouble)
+    if healths and all(each.state == "parked" for each in healths):
+        return Headline("unknown", "PARKED", "The vehicle is switched off. No fault is open.")
     if trouble:
         return Headline("unknown", word or "UNKNOWN", trouble.strip())
-    if faults:
-        return Headline("fault", word or "FAULT", faults[0])
     if doubt := " ".join(_MARKS[mark] for mark in reading.marks if mark in _MARKS):
         return Headline("unknown", word or "UNKNOWN", doubt)
     if not any(monitor.alarm is False for source in sources.values() for monitor in source.monitors.values()):

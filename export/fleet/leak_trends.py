@@ -27,7 +27,7 @@ class _AirCheck(msgspec.Struct, gc=False):
 class LeakTrend(NamedTuple):
     vehicle: str
     checks: list[tuple[float, _AirCheck]]
-    """Each check comes with its time. All are of one circuit and one state of the brakes, so that they compare."""
+    """Each check comes with its time. It is the figure of whichever circuit was then the worst."""
 
     @property
     def last(self) -> _AirCheck:
@@ -43,21 +43,21 @@ class LeakTrend(NamedTuple):
 
     def chart(self) -> Chart:
         times, values = np.array([(time, check.value) for time, check in self.checks]).T
-        title = f"{self.last.circuit or 'air'}{', brakes held' * self.last.brakes_held}, {self.last.unit}"
+        title = f"leak-down{', brakes held' * self.last.brakes_held}, {self.last.unit}"
         return chart(title, (times - times[0]) / (np.ptp(times) or 1), values, limit=self.last.limit)
 
 
 def leak_trends(air_checks: Iterable[tuple[str, float, bytes]]) -> list[LeakTrend]:
-    """Each truck's worst circuit, nearest to its limit first. Give each vehicle's checks in order of time."""
+    """Each truck's trend, nearest to its limit first. Give each vehicle's checks in order of time."""
     decode = msgspec.json.Decoder(_AirCheck).decode
-    series: defaultdict[tuple[str, str | None, bool], deque[tuple[float, _AirCheck]]]
-    series = defaultdict(lambda: deque(maxlen=CHECKS_DRAWN))
+    series: defaultdict[str, deque[tuple[float, _AirCheck]]] = defaultdict(lambda: deque(maxlen=CHECKS_DRAWN))
     for vehicle, time, record in air_checks:
         with suppress(ValueError):
             if (check := decode(record)).rule == "leak_down":
-                series[vehicle, check.circuit, check.brakes_held].append((time, check))
-    trends = [LeakTrend(vehicle, list(checks)) for (vehicle, *_), checks in series.items()]
-    worst: dict[str, LeakTrend] = {}
-    for trend in sorted(trends, key=lambda trend: -trend.share_of_limit):
-        worst.setdefault(trend.vehicle, trend)
-    return list(worst.values())
+                series[vehicle].append((time, check))
+    # Checks with the pedal held have another limit, so only those of the latest kind are set side by side.
+    trends = (
+        LeakTrend(vehicle, [each for each in checks if each[1].brakes_held == checks[-1][1].brakes_held])
+        for vehicle, checks in series.items()
+    )
+    return sorted(trends, key=lambda trend: -trend.share_of_limit)

@@ -16,7 +16,7 @@ _OPENERS = {
 }
 _LASTING = {opener for openers in _OPENERS.values() for opener in openers}
 _PLUME_EVENTS = ("plume", "plume_started")
-_NO_DETAIL = {"type", "sensor", *AlarmEvent.__struct_fields__}
+_NO_DETAIL = {"type", "sensor", "troubles", *AlarmEvent.__struct_fields__}
 _MAX_DETAIL_CHARACTERS = 400
 
 
@@ -42,6 +42,8 @@ def faults_of(events: Iterable[Mapping[str, Any]], vehicle: str | None) -> list[
         time_s = plausible_time(event.get("time"))
         # A source's loss and its return are matched by the source's name. All other pairs share an id.
         episode = source if name.startswith("source_") else str(event.get("id"))
+        if "address" in event:  # A control unit's troubles share one alarm, and each has a period of its own.
+            episode += str([event.get(field) for field in ("spn", "fmi", "code", "sensor")])
         for opener in _OPENERS.get(name, _LASTING & {name}):  # A fault that is raised again ends its last period.
             if fault := still_open.pop((opener, episode), None):
                 fault.ended, fault.end_s = True, time_s

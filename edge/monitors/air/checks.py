@@ -29,12 +29,15 @@ class LeakDown:
     _BEND = 0.1  # A leak slows as the tank empties, so it strays from the line by up to this share of its fall.
 
     def __init__(self, facts: SourceFacts) -> None:
-        self._limit = facts.max_leak_psi_per_min or (3.0 if facts.trailer else 2.0)
+        self._facts = facts
         self._moments: deque[Moment] = deque()
         self._brakes_held: bool | None = None
         self._parking_brake_set: bool | None = None
         self._settled_s = self._next_try_s = self._next_figure_s = -math.inf
         self._has_failed = False
+
+    def limit(self, has_trailer: bool) -> float:
+        return self._facts.max_leak_psi_per_min or (3.0 if has_trailer or self._facts.trailer else 2.0)
 
     def step(self, now: Moment) -> Measurement | None:
         moments, brakes_held = self._moments, now.is_braking if now.is_parked else None
@@ -61,7 +64,7 @@ class LeakDown:
 
     def _over(self, window_s: float, least_limits: float) -> Measurement | None:
         """Measure the worst circuit over the last `window_s`, if its fall is even and passes that many limits."""
-        last, limit = self._moments[-1], self._limit + bool(self._brakes_held)
+        last, limit = self._moments[-1], self.limit(self._moments[-1].has_trailer) + bool(self._brakes_held)
         if last.at_s - self._moments[0].at_s < window_s:
             return None
         moments = [moment for moment in self._moments if last.at_s - moment.at_s <= window_s]

@@ -25,11 +25,11 @@ class Compressor:
         self._is_charging = False
         self._turn_kpa = self._counted_s = 0.0
 
-    def step(self, now: Moment, cut_out_kpa: float) -> Charge:
+    def step(self, now: Moment, cut_out_kpa: float, *, is_labouring: bool) -> Charge:
         kpa, was_charging, seconds = now.lowest_kpa, self._is_charging, 0.0
         if not now.step_s or not now.is_running:
             self._is_charging = False
-        elif not isnan(now.compressor) or kpa < cut_out_kpa - _GOVERNOR_RANGE_KPA:
+        elif not isnan(now.compressor) or is_labouring or kpa < cut_out_kpa - _GOVERNOR_RANGE_KPA:
             self._is_charging = not now.compressor < 0.5
             seconds = now.step_s * self._is_charging
         elif kpa > self._turn_kpa + (0 if was_charging else _TURN_KPA):
@@ -61,14 +61,14 @@ class Duty(msgspec.Struct):
         self.charging_s += charge.seconds
         if self.running_s < self.WINDOW_S:
             return None
-        percent, limit = round(min(100 * self.charging_s / self.running_s, 100.0), 1), None
+        percent, limit = round(min(100 * self.charging_s / self.running_s, 100.0), 1), self.HIGHEST_LIMIT_PERCENT
         self.running_s = self.charging_s = 0.0
         if len(self.usual_percents) >= self.LEAST_WINDOWS:
             from statistics import median  # The import brings `random` and `fractions`, which no other daemon needs.
 
             usual = median(self.usual_percents)
             limit = round(min(max(usual * self.HIGH_TIMES, usual + self.HIGH_POINTS), self.HIGHEST_LIMIT_PERCENT), 1)
-        passed = limit is None or percent <= limit
+        passed = percent <= limit
         if passed and len(self.usual_percents) < self.MOST_WINDOWS:
             self.usual_percents.append(percent)
         # One busy stretch, as at a loading dock, is no fault.

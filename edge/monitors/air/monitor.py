@@ -12,6 +12,8 @@ import msgspec
 from edge.monitors.air import trips
 from edge.monitors.air.checks import BuildUp, LeakDown, LowPressure
 from edge.monitors.air.compressor import Compressor, Duty
+from edge.monitors.air.governor import EndlessCharge, Governor
+from edge.monitors.air.key_off import LastSeen, across_stop, last_seen
 from edge.monitors.air.records import (
     UNITS,
     AirCheck,
@@ -34,6 +36,7 @@ PRESSURES = (vehicle.AIR_CIRCUIT_1, vehicle.AIR_CIRCUIT_2, vehicle.AIR_SUPPLY)
 CHANNELS = (
     *PRESSURES,
     *(vehicle.ENGINE_SPEED, vehicle.VEHICLE_SPEED, vehicle.AIR_COMPRESSOR, vehicle.PARKING_BRAKE),
+    vehicle.TRAILER_COUPLED,
     *(vehicle.BRAKE_SWITCH, vehicle.BRAKE_PEDAL),
 )
 STEP_S = 0.9495
@@ -45,8 +48,11 @@ MAX_STEP_S = 15.0
 RUNNING_RPM, MOVING_KMH, BRAKING_PERCENT = 300.0, 5.0, 2.0
 CLEARS_BELOW = 0.9
 """A figure must be under this share of its limit, so that one at the limit does not raise and clear a fault in turn."""
+_MOMENTS_TO_TRUST, _STEADY_KPA = 3, 100.0
 _SURE, _DOUBTFUL = HoldOff(), HoldOff(open_after=2, spans_breaks=True)
 
+_ALWAYS_WATCHED = ("low_pressure", "endless_charge")
+"""These never finish, so they have no figure to report."""
 _CONDITIONS = ("from_kpa", "brakes_held", "parking_brake_set", "circuit")
 
 _NO_AIR = AirWaiting(None, reason="this vehicle has given no air pressure")
@@ -75,6 +81,8 @@ class AirState(MonitorState, tag="air"):
     duty: Duty = msgspec.field(default_factory=Duty)
     trip: trips.Trip = msgspec.field(default_factory=trips.Trip)
     last_trip: dict[str, float | None] | None = None
+    governor: Governor = msgspec.field(default_factory=Governor)
+    last_seen: LastSeen | None = None
 
     def interrupt(self, alarms: AlarmTable) -> list[Event]:
         """A bus falls silent when the key is turned off, so that ends a trip."""
@@ -87,13 +95,17 @@ class AirState(MonitorState, tag="air"):
         return [TripEnded(counters=self.last_trip)]
 
     def relearn(self) -> None:
-        self.duty, self.cut_out_kpa, self.last_trip = Duty(), 0.0, None
+        self.duty, self.cut_out_kpa, self.last_trip, self.governor = Duty(), 0.0, None, Governor()
+        self.last_seen = None
 
 
 class _Windows:
     def __init__(self, facts: SourceFacts) -> None:
         self.checks = LeakDown(facts), BuildUp(facts), LowPressure(facts)
-        self.compressor = Compressor()
+        self.compressor, self.charge = Compressor(), EndlessCharge()
+        self.stop: LastSeen | None = None
+        self.moments = 0
+        """This counts from the last gap. The first readings of a unit that is starting may be zeros."""
         self.row_s = self.moment_s = -math.inf
         self.was_braked = self.was_stopped = False
         self.long_steps = 0
@@ -109,6 +121,7 @@ class AirMonitor(Monitor):
     def __init__(self, context: Context) -> None:
         self._facts, self._faults = context.facts, context.alarms["fault"]
         has_state = context.column_of(vehicle.ENGINE_SPEED) or context.column_of(vehicle.VEHICLE_SPEED)
+        self._has_state = bool(has_state)
         self._without_state = _NO_STATE if has_state else _NO_STATE_COLUMNS
         self.state, self._last_measured = AirState.of(context), dict[Rule, Measurement]()
         self.windows = context.windows if isinstance(context.windows, _Windows) else _Windows(context.facts)
@@ -124,7 +137,7 @@ class AirMonitor(Monitor):
         for row, ((*values, brake_switch, pedal_percent), now_s) in enumerate(rows):
             windows.was_braked |= brake_switch > 0 or pedal_percent > BRAKING_PERCENT
             if now_s - windows.row_s >= STEP_S or windows.verdict is _NO_AIR:
-                events += [(row, event) for event in self._step(now_s, *values)]
+                events += [(row, event) for event in self._step(now_s, readings.time_s[row], *values)]
             verdicts.append(windows.verdict)
         return verdicts, events
 
@@ -135,7 +148,7 @@ class AirMonitor(Monitor):
                     if _is_repaired(now, max(self.state.cut_out_kpa, now.from_kpa), *conditions):
                         yield _check_name(now.rule, *conditions)
 
-    def _step(self, now_s: float, *values: float) -> Iterator[Event]:
+    def _step(self, now_s: float, time_s: float | None, *values: float) -> Iterator[Event]:
         windows, state = self.windows, self.state
         windows.long_steps = windows.long_steps + 1 if now_s - windows.row_s > MAX_STEP_S else 0
         windows.row_s = now_s
@@ -149,12 +162,13 @@ class AirMonitor(Monitor):
             is_state_known = now.is_parked or not (isnan(now.engine_rpm) and isnan(now.speed_kmh))
             unknown = None if is_state_known else self._without_state
             unknown = _TOO_SLOW if windows.long_steps > 2 else unknown
+            yield from self._check_stop(now, time_s)
             yield from self._check(now)
         broken = cast("tuple[Rule, ...]", tuple(self._faults.open))
         windows.verdict = AirVerdict(True, broken) if broken else unknown or AirVerdict(False)
 
     def _moment(self, now_s: float, *values: float) -> Moment | None:
-        windows, (*all_kpa, rpm, kmh, compressor, parking_brake) = self.windows, values
+        windows, (*all_kpa, rpm, kmh, compressor, parking_brake, trailer) = self.windows, values
         is_braking, windows.was_braked = windows.was_braked, False
         pressures = {channel.name: kpa for channel, kpa in zip(PRESSURES, all_kpa, strict=True) if not isnan(kpa)}
         if not pressures:
@@ -178,7 +192,25 @@ class AirMonitor(Monitor):
             is_braking=is_braking,
             parking_brake_set=None if isnan(parking_brake) else parking_brake > 0,
             compressor=compressor,
+            has_trailer=trailer > 0,
         )
+
+    def _check_stop(self, now: Moment, time_s: float | None) -> Iterator[Event]:
+        windows, state = self.windows, self.state
+        if not now.step_s:
+            windows.stop, windows.moments = windows.stop or state.last_seen, 0
+            windows.recent_kpa.clear()
+        windows.moments += 1
+        is_steady = abs(now.lowest_kpa - (windows.recent_kpa or [now.lowest_kpa])[-1]) < _STEADY_KPA
+        if windows.moments >= _MOMENTS_TO_TRUST and is_steady:
+            stop, windows.stop, state.last_seen = windows.stop, None, last_seen(now, time_s)
+            if (
+                stop
+                and time_s
+                and (measured := across_stop(stop, now, time_s, windows.checks[0].limit(stop.has_trailer)))
+            ):
+                state.trip.record(measured)
+                yield from self._events_of(measured)
 
     def _check(self, now: Moment) -> Iterator[Event]:
         windows, state = self.windows, self.state
@@ -186,7 +218,15 @@ class AirMonitor(Monitor):
         steady_kpa = sorted(windows.recent_kpa)[len(windows.recent_kpa) // 2]
         if len(windows.recent_kpa) == windows.recent_kpa.maxlen:
             state.cut_out_kpa = max(state.cut_out_kpa, min(windows.recent_kpa))
-        charge = windows.compressor.step(now, state.cut_out_kpa)
+        endless = windows.charge.step(
+            now,
+            steady_kpa,
+            state.governor,
+            may_charge=now.engine_rpm > RUNNING_RPM or not self._has_state or (now.is_moving and isnan(now.engine_rpm)),
+        )
+        if endless:
+            yield from self._events_of(endless)
+        charge = windows.compressor.step(now, state.cut_out_kpa, is_labouring=windows.charge.is_labouring)
         state.trip.step(now, charge, steady_kpa)
         for measured in filter(None, (*(check.step(now) for check in windows.checks), state.duty.step(now, charge))):
             state.trip.record(measured)
@@ -199,8 +239,10 @@ class AirMonitor(Monitor):
         self._last_measured[rule] = measured
         figure: dict[str, Any] = {"value": measured.value, "unit": UNITS[rule], "limit": measured.limit}
         figure |= {"rule": rule, "circuit": measured.circuit}
-        if rule != "low_pressure":  # Low pressure is watched all the time, so it has no figure to report.
+        if rule not in _ALWAYS_WATCHED:
             yield AirCheck(**figure, passed=measured.passed, brakes_held=measured.brakes_held)
+        if rule == "compressor_duty" and not measured.passed and "endless_charge" in faults.open:
+            return  # One leak is one alarm.
         if not measured.passed:
             hold_off = _DOUBTFUL if measured.is_in_doubt else _SURE
             conditions = {name: getattr(measured, name) for name in _CONDITIONS}
@@ -227,7 +269,7 @@ def _is_repaired(
     sees_springs = parking_brake_set in (True, now.parking_brake_set) or now.parking_brake_set is False
     if (brakes_held and not now.brakes_held) or not sees_springs or circuit not in (None, *now.circuits_seen):
         return False
-    if now.rule == "low_pressure" or now.limit is None:
+    if now.rule in _ALWAYS_WATCHED or now.limit is None:
         return True
     # A leak slows as the tanks empty, and that is no repair.
     as_when_raised = max(from_kpa / now.from_kpa, 1.0) if now.from_kpa else 1.0

@@ -7,8 +7,14 @@ from edge.scoring.records import Event, Severity, Verdict
 
 KPA_A_PSI = 6.894757293168
 
-Rule = Literal["leak_down", "build_up", "low_pressure", "compressor_duty"]
-UNITS: dict[Rule, str] = {"leak_down": "psi/min", "build_up": "s", "low_pressure": "psi", "compressor_duty": "%"}
+Rule = Literal["leak_down", "build_up", "low_pressure", "compressor_duty", "endless_charge"]
+UNITS: dict[Rule, str] = {
+    "leak_down": "psi/min",
+    "build_up": "s",
+    "low_pressure": "psi",
+    "compressor_duty": "%",
+    "endless_charge": "min",
+}
 _STOP, _VISIT = (
     "Stop when it is safe, and call the workshop",
     "Have the workshop check the compressor, and look for leaks",
@@ -16,6 +22,7 @@ _STOP, _VISIT = (
 _WORDS: dict[Rule, tuple[Severity, str, str]] = {
     "leak_down": ("urgent", "Air brakes are losing pressure", _STOP),
     "low_pressure": ("urgent", "Air brake pressure is too low", _STOP),
+    "endless_charge": ("urgent", "Air is leaking as fast as the compressor can pump it", _STOP),
     "build_up": ("service", "Air pressure builds too slowly", _VISIT),
     "compressor_duty": ("service", "The air compressor works far more than it used to", _VISIT),
 }
@@ -42,6 +49,7 @@ class Moment(NamedTuple):
     """None where the truck does not say."""
     compressor: float
     """1 or 0 where the truck says whether it is charging, and otherwise NaN."""
+    has_trailer: bool = False
 
 
 class Measurement(NamedTuple):

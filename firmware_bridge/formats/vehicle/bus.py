@@ -10,7 +10,7 @@ from firmware_bridge.channels import name_key
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.vehicle import j1939, obd
-from firmware_bridge.formats.vehicle.channels import POSSIBLE, TROUBLE_CODES
+from firmware_bridge.formats.vehicle.channels import POSSIBLE, TRAILER_COUPLED, TROUBLE_CODES
 from firmware_bridge.formats.vehicle.senders import Sender
 from firmware_bridge.formats.vehicle.transfers import ANNOUNCEMENT, PACKET
 from firmware_bridge.frames import Channel, Counts, Report
@@ -35,7 +35,7 @@ class Bus:
 
             self._dbc = Dbc(Path(options.dbc), options.signals)
         built_in = [signal.channel for signals in j1939.SIGNALS.values() for signal in signals]
-        built_in += [parameter.channel for parameter in obd.PARAMETERS.values()]
+        built_in += [parameter.channel for parameter in obd.PARAMETERS.values()] + [TRAILER_COUPLED]
         described = self._dbc.channels if self._dbc else []
         by_name = {name_key(channel.name): channel for channel in (*built_in, *described, TROUBLE_CODES)}
         own = [channel for channel in described if name_key(channel.name) != name_key(TROUBLE_CODES.name)]
@@ -103,14 +103,25 @@ class Bus:
         for signal in j1939.SIGNALS.get(group, ()):
             if signal.channel not in self._described:
                 sender.readers.append((_PREFERENCE[group, signal] << 8 | address, functools.partial(_read, signal)))
+        is_trailers = address in j1939.TRAILER_ADDRESSES and (sender.readers or group == j1939.ACTIVE_TROUBLE_CODES)
+        if (is_trailers or group == j1939.TRAILER_ABS[0]) and TRAILER_COUPLED not in self._described:
+            sender.readers.append((0, functools.partial(_read_trailer, is_its_own=bool(is_trailers))))
         if group == j1939.ACTIVE_TROUBLE_CODES:
-            sender.report_in = lambda payload: Report(address, j1939.trouble_codes(payload), bus=bus)
+            sender.report_in = functools.partial(self._active_codes, sender)
         elif obd.is_answer(can_id):
             sender.address, sender.page_mask = address or can_id, sender.page_mask | obd.PAGE_MASK
             sender.readers.append((_OBD_RANK | sender.address, self._read_answer))
             sender.report_in = functools.partial(_codes_in_answer, sender)
         sender.needs_care = bool(sender.page_mask) or group in (ANNOUNCEMENT, PACKET)
         return sender if sender.readers or sender.report_in or sender.needs_care else None
+
+    def _active_codes(self, sender: Sender, payload: bytes) -> Report | None:
+        if (codes := j1939.trouble_codes(payload)) is None:
+            return None
+        names = self._dbc.spn_names if self._dbc else {}
+        counts = {code: count for code, count in codes.items() if count is not None}
+        parts = {code: names[spn] for code in codes if (spn := code.partition("/")[0]) in names}
+        return Report(sender.address, tuple(codes), {}, sender.bus, j1939.lamps(payload), counts, parts)
 
     def _read_answer(self, frame: bytes) -> Iterable[tuple[Channel, float]]:
         return (each for each in obd.readings(obd.message_in(frame)) if each[0] not in self._described)
@@ -129,7 +140,7 @@ class Bus:
                     lowest, highest = self._possible[column]
                     value = value if lowest <= value <= highest or value == j1939.FAILED else math.nan
                     sender.readings.append((column, rank, value))
-                    if not math.isnan(value):
+                    if not math.isnan(value) and channel is not TRAILER_COUPLED:
                         failed.setdefault(channel.name, value == j1939.FAILED)
         if failed.keys() != sender.failed.keys() and not sender.page_mask and _are_blanked(before, sender.readings):
             sender.digits = b""
@@ -156,6 +167,12 @@ def _are_blanked(before: list[tuple[int, int, float]], now: list[tuple[int, int,
 
 def _read(signal: j1939.Signal, payload: bytes) -> Iterable[tuple[Channel, float]]:
     return ((signal.channel, signal.read(payload)),)
+
+
+def _read_trailer(payload: bytes, *, is_its_own: bool) -> Iterable[tuple[Channel, float]]:
+    byte, shift = divmod(j1939.TRAILER_ABS[1], 8)
+    is_heard = is_its_own or (any(payload) and len(payload) > byte and payload[byte] >> shift & 3 < 2)
+    return ((TRAILER_COUPLED, 1.0 if is_heard else math.nan),)
 
 
 def _codes_in_answer(sender: Sender, frame: bytes) -> Report | None:

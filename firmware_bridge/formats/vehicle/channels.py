@@ -30,6 +30,8 @@ ODOMETER = Channel("odometer", "km")
 BRAKE_SWITCH = Channel("brake_switch")
 BRAKE_PEDAL = Channel("brake_pedal", "%")
 PARKING_BRAKE = Channel("parking_brake")
+TRAILER_COUPLED = Channel("trailer_coupled")
+"""1 while a trailer is heard. No bus is sure to say that there is none."""
 
 AIR_SUPPLY = Channel("air_supply", "kPa")
 AIR_CIRCUIT_1 = Channel("air_circuit_1", "kPa")

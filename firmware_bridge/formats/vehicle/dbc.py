@@ -32,7 +32,7 @@ class Dbc:
     def __init__(self, path: Path, chosen: Sequence[str]) -> None:
         """Keep the signals and messages of these names, or else all. Raises RoadwatchError."""
         file = load_dbc(path)
-        signals = _chosen_signals(path, file.messages, chosen)
+        signals, self.spn_names = _chosen_signals(path, file.messages, chosen), file.spn_names
         holders = Counter(key for key, _ in {(name_key(signal.name), message) for message, signal in signals})
         self.channels: list[Channel] = []
         self._signals: dict[Message, list[tuple[Channel, Signal]]] = {}

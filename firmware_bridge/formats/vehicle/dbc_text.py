@@ -24,6 +24,7 @@ _SETTING = re.compile(rf'(?:BA_DEF_|BA_DEF_DEF_)\s+(?:\w+\s+)?{_ATTRIBUTES}|BA_\
 _OF_A_MESSAGE = re.compile(
     rf"(BO_\s+|VAL_\s+|SIG_VALTYPE_\s+|SG_MUL_VAL_\s+|BA_\s+{_ATTRIBUTES}\s+(?:BO|SG)_\s+)(\d{{1,10}})(\s+)(.*)"
 ).match
+_SPN = re.compile(r'BA_\s+"SPN"\s+SG_\s+\d+\s+(\w{1,128})\s+([1-9]\d{0,5})\s*;')
 _SIGNAL = re.compile(r"SG_\s+(.*)").match
 _NAME_OF_ENTRY = re.compile(rf"(\w+)\s+(?:\d+\s+)?(?:{DIGIT_FIRST})?([^\s:]*)").match
 
@@ -37,6 +38,7 @@ class DbcText:
         self._settings: list[str] = []
         entries = self._entries(text)
         self.names_j1939 = any(re.match(r'BA_(?:DEF_DEF_)?\s+"\w+"\s+"J1939', line) for line in self._settings)
+        self.spn_names = {spn: name for name, spn in _SPN.findall(text)}
         if _load(self._settings) is None:
             self._settings = []
         self.messages = list(self._readable(entries))

@@ -44,6 +44,7 @@ class _Reply:
     """By address."""
     supported: set[int] = field(default_factory=set)
     refusal: str | None = None
+    lamps: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
 
 _Dialogue = Generator[tuple[float, bytes], _Reply, None]
@@ -63,6 +64,7 @@ class Elm327Decoder(Decoder):
         self._is_parked = self._goes_by_voltage = False
         self._refusal: str | None = None
         self._code_counts: dict[int, int] = {}
+        self._lamps: dict[int, tuple[str, ...]] = {}
         self.reset()
 
     def reset(self) -> None:
@@ -87,7 +89,8 @@ class Elm327Decoder(Decoder):
             self._is_parked &= not self._is_running(reply.values)
             if reply.values and (not self._is_parked or (reply.codes and self._refusal)):
                 rows.append([reply.values.get(channel, math.nan) for channel in CHANNELS])
-                reports.append([Report(unit, tuple(dict.fromkeys(codes))) for unit, codes in reply.codes.items()])
+                listed = ((unit, tuple(dict.fromkeys(codes))) for unit, codes in reply.codes.items())
+                reports.append([Report(unit, codes, lamps=self._lamps.get(unit)) for unit, codes in listed])
                 raw.append(text)
             self._plan_next_request(text, reply)
         seq = range(self.counts.frames, self.counts.frames + len(rows))
@@ -123,9 +126,11 @@ class Elm327Decoder(Decoder):
         elif reply.supported or b"OK" in text:
             self._refusal = None
             self.why_asleep = "The engine is off." if reply.supported else "The adapter is looking for the car."
-        if reply.codes:
+        self._lamps |= reply.lamps
+        if reply.codes or reply.lamps:
             self._code_counts |= {address: len(set(codes)) for address, codes in reply.codes.items()}
-            reply.values[TROUBLE_CODES] = sum(self._code_counts.values())
+            counted = sum(self._code_counts.values())
+            reply.values[TROUBLE_CODES] = counted if reply.codes or counted else math.nan
         return reply
 
     def _plan_next_request(self, text: bytes, reply: _Reply) -> None:
@@ -176,8 +181,9 @@ class Elm327Decoder(Decoder):
                 values |= (yield ASK_EVERY_S, command).values
             if self._asked_s >= codes_due_s:
                 codes_due_s = self._asked_s + CODES_EVERY_S
-                if not (yield ASK_EVERY_S, b"03").codes and obd.STATUS in supported:
-                    yield ASK_EVERY_S, b"01%02X" % obd.STATUS  # Some cars say NO DATA when they have no code.
+                if obd.STATUS in supported:  # This gives the lamp, and some cars say in no other way that all is well.
+                    yield ASK_EVERY_S, b"01%02X" % obd.STATUS
+                yield ASK_EVERY_S, b"03"
             if self._is_running(values):
                 running_s = self._asked_s
             elif self._asked_s - running_s > FIRST_REST_S:
@@ -209,8 +215,9 @@ def _add_message(reply: _Reply, address: int, message: bytes) -> None:
     elif message[0] == obd.CURRENT_DATA and len(message) > 2:
         if message[1] in obd.LISTS_OF_SUPPORTED:
             reply.supported |= {0, *obd.supported(message)}  # A car that lists nothing has still answered.
-        elif message[1] == obd.STATUS and not message[2] & 0x7F:
-            reply.codes[address] = []
+        elif message[1] == obd.STATUS:
+            reply.lamps[address] = ("malfunction",) * (message[2] >> 7)
+            reply.codes |= {} if message[2] & 0xFF else {address: []}
         else:
             reply.values = dict(obd.readings(message)) | reply.values
     elif message[0] == obd.REFUSAL and message[2:3] != _PLEASE_WAIT:

@@ -11,6 +11,11 @@ ACTIVE_TROUBLE_CODES = 65226
 """This parameter group is known as DM1."""
 FAILED = math.inf
 """A signal whose sensor has failed has this value. One that is merely not available is NaN."""
+LAMPS = ("malfunction", "red_stop", "amber_warning", "protect")
+TRAILER_ADDRESSES = range(168, 208)
+"""Each of five trailers has eight."""
+TRAILER_ABS = 61441, 60
+"""This group has two bits here that are 0 or 1 only while a trailer's ABS is heard."""
 
 _FIRST_BROADCAST_FORMAT = 0xF0
 _HIGHEST_READING, _ERROR = 0xFA, 0xFE  # These are compared with a value's top byte.
@@ -105,9 +110,19 @@ def no_reading(raw: int, bits: int) -> float | None:
     return {1: math.nan, 2: FAILED}.get((1 << bits) - raw) if bits > 1 else None
 
 
-def trouble_codes(payload: bytes) -> tuple[str, ...] | None:
-    """Return each code as SPN/FMI, for what is at fault and how. A message that is too short gives None."""
-    # Two bytes of lamps come first, and a count of occurrences ends each code.
-    fields = [payload[start : start + 3] for start in range(2, len(payload) - 3, 4)]
-    codes = [(low | middle << 8 | high >> 5 << 16, high & 0x1F) for low, middle, high in fields]
-    return tuple(dict.fromkeys(f"{spn}/{fmi}" for spn, fmi in codes if spn not in _NO_CODE)) if fields else None
+def trouble_codes(payload: bytes) -> dict[str, int | None] | None:
+    """Return each code as SPN/FMI, with how often it has occurred. A message that is too short gives None."""
+    fields = [payload[start : start + 4] for start in range(2, len(payload) - 3, 4)]  # The lamps come first.
+    codes = [(low | middle << 8 | high >> 5 << 16, high & 0x1F, count & 0x7F) for low, middle, high, count in fields]
+    found = {f"{spn}/{fmi}": count if count < 0x7F else None for spn, fmi, count in codes if spn not in _NO_CODE}
+    return found if fields else None
+
+
+def lamps(payload: bytes) -> tuple[str, ...] | None:
+    """Return the lamps that a list of trouble codes has lit, or None if its unit has none."""
+    states = [payload[0] >> shift & 3 for shift in (6, 4, 2, 0)] if payload else []
+    return (
+        tuple(name for name, state in zip(LAMPS, states, strict=True) if state == 1)
+        if min(states, default=3) < 2
+        else None
+    )

@@ -12,7 +12,7 @@ _BYTES = r"(?P<size>\d{1,2})(?P<data>(?:\s+[0-9A-F]{1,3})*)\s*"
 # The columns of versions 1.0 to 2.1 differ only in which of these are there.
 _TRC_FRAME = re.compile(
     r"\s*(?:\d+\)?\s+)?(?P<ms>\d+(?:\.\d+)?)\s+(?:(?:DT|FD|FB|FE|BI)\s+)?(?:(?P<bus>\d\d?)\s+)?(?:[RT]x\s+)?"
-    rf"(?P<id>[0-9A-F]{{8}}|[0-9A-F]{{3,4}})\s+(?:[RT]x\s+)?(?:-\s+)?{_BYTES}",
+    rf"(?P<id>[0-9A-F]{{3,8}})\s+(?:[RT]x\s+)?(?:-\s+)?{_BYTES}",
     re.IGNORECASE,
 ).fullmatch
 _TRC_OTHER_EVENT = re.compile(r"\s*(?:\d+\)?\s+)?[\d.]+\s+(?:ST|EC|ER|EV|RR)\s|.*\s(?:RTR|Warng|Error|F{8})\b").match

@@ -1,6 +1,7 @@
 """`roadwatch watch` beside a real daemon, in a real browser at a phone's size."""
 
 import http.client
+import itertools
 import json
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 from tests.edge.daemon.conftest import rig  # noqa: F401
 from tests.edge.daemon.rig import keep_sending
 from tests.export.survey.browser import chromium
-from tests.support import ROADWATCH, refusal, wait_until
+from tests.support import ROADWATCH, refusal, roadwatch, wait_until
 
 # ruff: noqa: F811  (fixtures)
 
@@ -87,6 +88,23 @@ def test_the_page_follows_a_drive_and_is_never_green_in_trouble(rig):
     van.daemon.kill()
     assert shows("STOPPED") == "unknown"
     assert len(van.daemon.frames()) >= van.second - 1
+
+
+def test_an_urgent_alarm_fills_a_phones_first_screen_and_a_fleets_words_stay_text(rig):
+    rules, bundle, title = rig.folder / "rules.toml", rig.folder / "rules.bundle", "<b>Gearbox</b> is & stays too hot"
+    rule = f'channel = "coolant_temperature"\nabove = 90\nfor_s = 0\nseverity = "urgent"\ntitle = "{title}"'
+    rules.write_text(f"[rules.hot]\n{rule}\n")
+    roadwatch("export", rules, "-o", bundle)
+    device, seconds = rig.device(), itertools.count(1_700_000_000)
+    rig.run_port(device, "--bundle", bundle)
+    device.send(b"time,coolant_temperature (degC)\n")
+    browser = rig.enter_context(chromium())
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", PHONE)
+    browser.get(start_watch(rig)[1].geturl())
+    shown = browser.find_element("id", "title")
+    keep_sending(lambda: device.send(b"%d,95\n" % next(seconds)), lambda: shown.text == title, "the rule's title")
+    assert browser.find_element("id", "word").text == "URGENT"
+    assert browser.execute_script("return $('detail').getBoundingClientRect().bottom") < PHONE["height"]
 
 
 def test_it_stays_small_and_writes_nothing(rig):

@@ -33,13 +33,25 @@ FAULT = {"id": "1", "event": "fault_raised", "text": "the oil pressure sensor is
         (status(100, marks=["instrument_status"]), "unknown", "LOW"),
         (status(100, marks=["no_gps_fix"]), "unknown", "LOW"),
         (status(100, marks=["gps_frozen"]), "unknown", "LOW"),
-        (status(100, alarms=[FAULT]), "fault", "LOW"),
+        (status(100, alarms=[FAULT]), "fault", "FAULT"),
         (status(100, alarms=[FAULT], level="high", others={"sensors": {"alarm": None}}), "high", "HIGH"),
+        (status(100, alarms=[FAULT], state="absent"), "unknown", "FAULT"),
+        (status(100, alarms=[FAULT | {"severity": "note"}]), "ok", "LOW"),
+        (status(100, state="parked"), "unknown", "PARKED"),
     ],
 )
 def test_it_is_green_only_when_all_is_known_to_be_well(seen, tone, word):
     view = ViewMaker().view(seen, 100)
     assert (view.tone, view.word) == (tone, word)
+
+
+def test_the_most_severe_alarm_leads_in_its_own_words_even_in_a_plume():
+    leak = FAULT | {"id": "2", "severity": "urgent", "title": "Air brakes are losing pressure", "advice": "Stop"}
+    view = ViewMaker().view(
+        status(100, alarms=[FAULT, FAULT | {"id": "3", "severity": "note"}, leak], level="high"), 100
+    )
+    assert (view.tone, view.word, view.title, view.detail) == ("high", "URGENT", leak["title"], "Stop.")
+    assert (list(view.faults), len(view.notes)) == (["2", "1"], 1)
 
 
 def test_a_slow_analyser_is_late_by_its_own_period():

@@ -151,8 +151,9 @@ def test_a_rise_in_duty_is_a_fault_even_where_the_compressor_cannot_keep_up(says
     gateway.restart()
     truck.leak_psi_per_min = psi_per_min
     assert (faults(healthy), max(figures(healthy, "compressor_duty")) < 15) == ([], True)
-    assert ("fault_raised", "compressor_duty") in faults(gateway.hear(*truck.frames(driving(2500, rng))))
-    assert ("fault_cleared", "compressor_duty") in faults(gateway.pipeline.relearn("air"))
+    raised = {rule for _, rule in faults(gateway.hear(*truck.frames(driving(2500, rng))))}
+    assert len(raised & {"compressor_duty", "endless_charge"}) == 1
+    assert set(faults(gateway.pipeline.relearn("air"))) == {("fault_cleared", rule) for rule in raised}
 
 
 def test_duty_from_the_pressure_alone_is_near_the_trucks_own_word():

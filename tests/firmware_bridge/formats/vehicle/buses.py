@@ -13,10 +13,10 @@ def lines(*frames, start_s=0.0, step_s=0.2):
     return "".join(f"({START_S + start_s + n * step_s:.6f}) can0 {frame}\n" for n, frame in enumerate(frames)).encode()
 
 
-def dm1(*codes):
-    """The message's bytes, for codes as (SPN, FMI)."""
+def dm1(*codes, lamps=0x04):
+    """The message's bytes, for codes as (SPN, FMI). The amber lamp is lit by default."""
     fields = [bytes([spn & 0xFF, spn >> 8 & 0xFF, spn >> 16 << 5 | fmi, 1]) for spn, fmi in codes or [(0, 0)]]
-    return b"\x04\xff" + b"".join(fields)
+    return bytes([lamps, 0xFF]) + b"".join(fields)
 
 
 def broadcast(message, address=0, group=65226):

@@ -51,7 +51,7 @@ def read(reply):
 
 def test_it_asks_only_for_what_the_car_lists_and_takes_the_engine_units_word():
     asked, blocks = Car().run(RUNNING, 30)
-    assert {command for _, command in asked} == {"ATZ", "ATE0", "ATH1", "ATSP0", *RUNNING} - {"0101"}
+    assert {command for _, command in asked} == {"ATZ", "ATE0", "ATH1", "ATSP0", *RUNNING}
     assert {item for row in rows_of(blocks) for item in row.items()} == {
         *(("engine_speed", 1726), ("vehicle_speed", 50), ("coolant_temperature", 83)),
         *(("fuel_level", 100), ("battery_voltage", 14.1), ("trouble_codes", 1)),
