@@ -109,7 +109,7 @@ class Alarm(msgspec.Struct, frozen=True, gc=False):
     @property
     def is_to_act_on(self) -> bool:
         """Whether it puts its vehicle in alarm while it is open."""
-        return not self.is_blindness and self.label is not False
+        return not self.is_blindness and self.label is not False and self.severity != "note"
 
 
 def new_alarm(vehicle: str, event: ReportedEvent, dated: Dated) -> Alarm:
