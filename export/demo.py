@@ -3,7 +3,6 @@
 import contextlib
 import shlex
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,6 +12,8 @@ import click
 import msgspec
 
 from edge.cli import roadwatch
+from export.office.children import ROADWATCH
+from export.office.demo import run_office_demo
 from firmware_bridge.emulator import simulation
 from firmware_bridge.emulator.truck import write_faulty_log, write_fleet
 from firmware_bridge.errors import RoadwatchError
@@ -93,7 +94,7 @@ def _play(emulator_arguments: str, daemon_arguments: str) -> Iterator[Record]:
         errors = processes.enter_context(Path(scratch, "stderr").open("w+"))
         for arguments in (emulate, run):
             _show(arguments)
-            command = [sys.executable, "-P", "-m", "edge", *arguments]
+            command = [*ROADWATCH, *arguments]
             process = processes.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors))
             processes.callback(process.terminate)
         assert process.stdout is not None
@@ -150,7 +151,8 @@ def _story(record: Record) -> str | None:
     type=click.Path(file_okay=False, path_type=Path),
     help="Leave the simulated logs, the models and the bundle here, to try other commands on.",
 )
-def demo(seconds: float, keep: Path | None) -> None:
+@click.option("--office", is_flag=True, help="Run an office with a few emulated vehicles instead, and print its link.")
+def demo(seconds: float, keep: Path | None, office: bool) -> None:
     """Simulate a vehicle, train on it, and watch the daemon catch its faults.
 
     \b
@@ -158,6 +160,9 @@ def demo(seconds: float, keep: Path | None) -> None:
       roadwatch demo --keep playground
     """
     with tempfile.TemporaryDirectory() as scratch:
+        if office:
+            run_office_demo(keep or Path(scratch))
+            return
         run_demo(keep or Path(scratch), seconds)
     if keep:
         write_fleet(keep / "fleet")

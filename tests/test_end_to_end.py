@@ -77,7 +77,7 @@ def test_the_demo_names_all_three_faults_and_says_that_it_is_simulated(demo_fold
 
 def test_the_demo_also_polls_an_analyser_and_listens_to_a_truck(demo_folder):
     polled, truck = (demo_folder / "stdout.txt").read_text().split("4. Polling")[1].split("5. Listening")
-    assert all(expected in polled for expected in ("--device picarro", "Methane is high", "plume: high, 6.2"))
+    assert all(expected in polled for expected in ("--device picarro", "Methane is high", "plume: high, 6.17"))
     assert all(expected in truck for expected in ("--device j1939", "URGENT: Air brakes are losing", "SPN 789, FMI 5"))
 
 

@@ -8,6 +8,7 @@ import sys
 import time
 from itertools import pairwise
 
+from edge import __version__
 from edge.daemon.config import board_name
 from edge.daemon.run_clock import RunClock
 from edge.daemon.scorer import LiveScorer
@@ -177,6 +178,7 @@ class Daemon:
             pid=os.getpid(),
             run=self._run,
             board=self._board,
+            software=__version__,
             gateway_time=stamp.gateway_time,
             run_started=stamp.run_started,
             monotonic_s=now_s,

@@ -68,6 +68,7 @@ class Status(msgspec.Struct, kw_only=True):
     run: str | None = None
     """New at each start. It begins every id of that run."""
     board: str | None = None
+    software: str | None = None
     gateway_time: float | None = None
     run_started: float | None = None
     """The true time at an uptime of 0, once that is known."""

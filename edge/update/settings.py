@@ -49,7 +49,7 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         bool,
         Flag(
             "--waive-comparison/--compare",
-            "Let it disagree with the live bundle, as a release that mends false alarms must.",
+            "Let it disagree with the live bundle in any way.",
         ),
     ] = False
     drop_monitors: Annotated[tuple[str, ...], Flag("--drop-monitor NAME", "A monitor that may stop.")] = ()

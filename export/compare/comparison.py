@@ -1,6 +1,6 @@
 """Two bundles' alarms side by side, and the reasons to call the new one worse."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -86,17 +86,14 @@ def compare_bundles(old: Bundle, new: Bundle, paths: Sequence[Path], options: Lo
         )
         for name in sorted({*old_logs.frames, *new_logs.frames})
     ]
-    clips = [
-        ClipComparison(title.vehicle, title.id, title.monitor, title.label, raises, new_clips[title])
-        for title, raises in old_clips.items()
-    ]
+    clips = _side_by_side(old_clips, new_clips)
     verdicts = sum(each.old.frames_with_verdict + each.new.frames_with_verdict for each in monitors)
     if not verdicts and all(clip.old is None and clip.new is None for clip in clips):
         why = "" if clips else f" {old_logs.unreadable or 'Give longer logs.'}"
         raise RoadwatchError(f"Neither bundle gives a verdict on these logs, so there is nothing to compare.{why}")
     about_the_air = {model.spec.name for model in old.models if model.spec.kind in ABOUT_THE_AIR}
     worse = [reason for each in monitors for reason in _reasons_worse(each, each.monitor in about_the_air)]
-    worse += [_clip_reason(clip) for clip in clips if clip.is_worse]
+    worse += [clip_reason(clip) for clip in clips if clip.is_worse]
     return Comparison(old.version, new.version, worse, monitors, clips)
 
 
@@ -132,6 +129,14 @@ def _changes(episodes: Sequence[Episode]) -> list[Change]:
     return [Change(each.log, each.event.time, each.event.seq, each.event.describe()) for each in episodes]
 
 
+def compare_on_clips(old: Bundle, new: Bundle, folder: Path) -> list[ClipComparison]:
+    return _side_by_side(*(_replayed(bundle, [folder], LogOptions())[1] for bundle in (old, new)))
+
+
+def _side_by_side(old: Mapping[ClipTitle, bool | None], new: Mapping[ClipTitle, bool | None]) -> list[ClipComparison]:
+    return [ClipComparison(each.vehicle, each.id, each.monitor, each.label, old[each], new[each]) for each in old]
+
+
 def _reasons_worse(each: MonitorComparison, is_about_the_air: bool) -> Iterator[str]:
     """Ordinary logs are taken as healthy, as in training. But a healthy van does drive through real plumes."""
     name, old, new = each.monitor, each.old, each.new
@@ -146,6 +151,6 @@ def _reasons_worse(each: MonitorComparison, is_about_the_air: bool) -> Iterator[
         yield f"{name} no longer finds {len(each.lost):,} of its {old.alarms:,} alarms"
 
 
-def _clip_reason(clip: ClipComparison) -> str:
+def clip_reason(clip: ClipComparison) -> str:
     does = "misses" if clip.label else "raises" if clip.new else "gives no verdict on"
     return f"{clip.monitor} {does} the {str(clip.label).lower()} alarm {clip.id} of {clip.vehicle}"

@@ -11,6 +11,7 @@ import socket
 import sqlite3
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -73,12 +74,18 @@ class Collector:
                 return
             if problem != self._problem:
                 log.warning(f"Broker {self._settings.address}: {problem}.")
-            self._problem = problem
+            self._note_health(problem)
             self._stop.wait(_RETRY_S)
 
     def stop(self, *_: object) -> None:
         """End `run`. The arguments are ignored, so that this method can be a signal handler."""
         self._stop.set()
+
+    def _note_health(self, problem: str | None) -> None:
+        """The fleet's pages show this, so that a quiet fleet can be told from a dead collector or broker."""
+        self._problem = problem
+        with suppress(sqlite3.Error):  # The pages then say that the collector has stopped, which is near enough.
+            self._db.execute("UPDATE collector SET alive = ?, problem = ?", (time.time(), problem))
 
     def _listen(self, *, once: bool) -> str | None:
         """Collect over one connection. Returns the problem that ended it, or None if the collector ended it."""
@@ -145,6 +152,7 @@ class Collector:
         if now_s >= self._next_sweep_s:
             self._next_sweep_s = now_s + _SWEEP_EVERY_S
             self._reports.sweep(time.time())
+            self._note_health(None)
         return True
 
     def _on_connect(self, client: Client, _data: object, _flags: object, reason: Any, _properties: object) -> None:
@@ -155,7 +163,8 @@ class Collector:
     def _on_subscribe(self, _client: object, _data: object, _mid: int, reasons: Any, _properties: object) -> None:
         if any(reason.is_failure for reason in reasons):
             raise _RefusedError(f"it does not let this client read {self._settings.topic_prefix}/#")
-        self._problem, self._quiet_since_s, self._subscribed = None, time.monotonic(), True
+        self._quiet_since_s, self._subscribed = time.monotonic(), True
+        self._note_health(None)
         log.info(f"Collecting from {self._settings.address}.")
 
     def _on_message(self, _client: object, _data: object, message: MQTTMessage) -> None:

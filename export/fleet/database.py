@@ -1,7 +1,7 @@
 """The reports database, in SQLite: opening it, and what the office asks of it."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from itertools import takewhile
 from pathlib import Path
@@ -12,6 +12,7 @@ import msgspec
 from edge.recordings.clips import Clip
 from edge.recordings.journals import is_journal
 from edge.system.versions import refuse_if_newer
+from edge.update.repository import Release
 from export.fleet.alarms import Alarm, closed
 from export.fleet.reports import HistoryEntry, Vehicle
 from export.fleet.repository import is_repository
@@ -21,7 +22,7 @@ from firmware_bridge.errors import RoadwatchError
 HISTORY_SHOWN = 50
 RETENTION_DAYS = 400
 """Events that are no part of an alarm are kept this long from their arrival, so that seasons can be compared."""
-_CACHE_KIB = 65_536
+_CACHE_KIB = 32_768
 _LABELS: dict[int | None, bool] = {0: False, 1: True}
 _PUT_ALARM = f"REPLACE INTO alarms VALUES ({', '.join('?' * len(Alarm.__struct_fields__))})"
 _SWEPT_AT_ONCE = 2000
@@ -65,6 +66,12 @@ class ReleaseRecord(NamedTuple):
     false_alarms: int = 0
 
 
+class CollectorHealth(NamedTuple):
+    alive: float | None
+    problem: str | None
+    last_event: float | None
+
+
 def alarm_of(row: Any) -> Alarm:
     """SQLite has no booleans."""
     alarm = Alarm(*row)
@@ -97,6 +104,7 @@ class Reports:
         with self.transaction():
             vehicle = msgspec.structs.replace(self.known_vehicle(name), retired=now, heard_since_retired=None)
             self.put_vehicles({name: vehicle})
+            self.connection.execute("UPDATE logins SET is_allowed = ? WHERE vehicle = ?", (not now, name))
             for alarm in list(self.alarms(AlarmFilter(only_open=True, vehicle=name))) if now else ():
                 self.put_alarm(closed(alarm, "person", now or 0))
 
@@ -135,19 +143,20 @@ class Reports:
         )
         return [msgspec.json.decode(record, type=HistoryEntry) for (record,) in rows][::-1]
 
-    def events(self, name: str) -> Iterator[tuple[str, float, bytes]]:
+    def events(self, name: str, vehicle: str | None = None) -> Iterator[tuple[str, float, bytes]]:
         """The vehicle, time and record of each event of this name, in that order, less those of false alarms."""
+        of_one = "AND vehicle = :vehicle" if vehicle else ""
         return self.connection.execute(
-            "SELECT vehicle, time, CAST(record AS BLOB) FROM events WHERE event = ? AND NOT EXISTS "
-            "(SELECT 1 FROM alarms WHERE vehicle = events.vehicle AND id = events.id AND label = 0) "
+            f"SELECT vehicle, time, CAST(record AS BLOB) FROM events WHERE event = :name {of_one} "
+            "AND NOT EXISTS (SELECT 1 FROM alarms WHERE vehicle = events.vehicle AND id = events.id AND label = 0) "
             "ORDER BY vehicle, time",
-            (name,),
+            {"name": name, "vehicle": vehicle},
         )
 
     def alarms(self, wanted: AlarmFilter, *, newest: int = -1) -> Iterator[Alarm]:
         """Oldest first."""
         # The `+` keeps SQLite from walking every alarm by the index on time, when few are wanted.
-        order = "+time" if wanted.only_open or wanted.id else "time"
+        order = "+time" if wanted.only_open or wanted.id or wanted.vehicle else "time"
         query = f"SELECT * FROM alarms WHERE {wanted.sql()}"
         if newest >= 0:
             query = f"SELECT * FROM ({query} ORDER BY {order} DESC LIMIT {newest:d})"
@@ -160,7 +169,23 @@ class Reports:
         return alarm_of(row) if row else None
 
     def put_alarm(self, alarm: Alarm) -> None:
+        """It becomes news once at each severity, and again if it comes back after a person has closed it."""
         self.connection.execute(_PUT_ALARM, msgspec.structs.astuple(alarm))
+        if alarm.ended_by == "person":
+            self.connection.execute("DELETE FROM news WHERE vehicle = ? AND id = ?", (alarm.vehicle, alarm.id))
+        elif alarm.severity != "note":
+            news = alarm.vehicle, alarm.id, alarm.severity or "service"
+            self.connection.execute("INSERT OR IGNORE INTO news VALUES (NULL, ?, ?, ?)", news)
+
+    def high_plumes(self, newest: int) -> list[Alarm]:
+        query = "SELECT * FROM alarms WHERE event = 'plume_started' AND severity = 'service' AND label IS NOT 0"
+        return list(map(alarm_of, self.connection.execute(f"{query} ORDER BY time DESC LIMIT ?", (newest,))))
+
+    def collector_health(self) -> CollectorHealth:
+        last_event = "SELECT received FROM events ORDER BY number DESC LIMIT 1"
+        return CollectorHealth(
+            *self.connection.execute(f"SELECT alive, problem, ({last_event}) FROM collector").fetchone()
+        )
 
     def record_of(self, alarm: Alarm) -> bytes | None:
         """The event that tells most about it."""
@@ -186,15 +211,16 @@ class Reports:
         query = "UPDATE alarms SET label = ? WHERE vehicle = ? AND id = ?"
         self.connection.execute(query, (label, alarm.vehicle, alarm.id))
 
-    def release_records(self) -> dict[str, ReleaseRecord]:
-        """By version. A lost or blind source is not counted against a bundle."""
-        rows = self.connection.execute(
-            "SELECT bundle, total(hours), sum(alarms), sum(wrong) FROM ("
-            "SELECT bundle, hours, 0 AS alarms, 0 AS wrong FROM hours UNION ALL "
-            "SELECT bundle, 0, count(*), sum(label IS 0) FROM alarms WHERE event NOT GLOB 'source_*' GROUP BY bundle"
-            ") GROUP BY bundle"
-        )
-        return {bundle: ReleaseRecord(*figures) for bundle, *figures in rows}
+    def release_records(self, releases: Iterable[Release]) -> dict[str, ReleaseRecord]:
+        """By version. Only the alarms of a release's own monitors count against it, and no trouble code does."""
+        hours = dict(self.connection.execute("SELECT bundle, total(hours) FROM hours GROUP BY bundle"))
+        query = "SELECT bundle, monitor, count(*), sum(label IS 0) FROM alarms WHERE monitor != 'codes' GROUP BY 1, 2"
+        counts = {(bundle, monitor): figures for bundle, monitor, *figures in self.connection.execute(query)}
+        records = {}
+        for each in releases:
+            own = [counts.get((each.version, monitor), (0, 0)) for monitor in each.monitors]
+            records[each.version] = ReleaseRecord(hours.get(each.version, 0.0), *map(sum, zip(*own, strict=True)))
+        return records
 
 
 def default_reports_path(repository: Path) -> Path:

@@ -1,8 +1,11 @@
 """How fast each truck's air has leaked at its latest checks. No I/O."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import groupby
+from operator import itemgetter
+from statistics import median
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -35,11 +38,18 @@ class LeakTrend(NamedTuple):
 
     @property
     def earlier(self) -> float:
-        return float(np.median([check.value for _, check in self.checks[:_CHECKS_AVERAGED]]))
+        return median(check.value for _, check in self.checks[:_CHECKS_AVERAGED])
 
     @property
     def share_of_limit(self) -> float:
         return self.last.value / self.last.limit
+
+    @property
+    def warning(self) -> str | None:
+        """This is for a leak that has not failed yet."""
+        last, is_rising = self.last, self.last.value - self.earlier > self.last.limit / 10
+        words = f"An air leak has risen to {last.value:.1f} {last.unit}, and fails at {last.limit:g}"
+        return words if is_rising and 2 / 3 < self.share_of_limit <= 1 else None
 
     def chart(self) -> Chart:
         times, values = np.array([(time, check.value) for time, check in self.checks]).T
@@ -47,17 +57,14 @@ class LeakTrend(NamedTuple):
         return chart(title, (times - times[0]) / (np.ptp(times) or 1), values, limit=self.last.limit)
 
 
-def leak_trends(air_checks: Iterable[tuple[str, float, bytes]]) -> list[LeakTrend]:
-    """Each truck's trend, nearest to its limit first. Give each vehicle's checks in order of time."""
+def leak_trends(air_checks: Iterable[tuple[str, float, bytes]]) -> Iterator[LeakTrend]:
+    """Each truck's trend in turn. Give the checks by vehicle, and then in order of time."""
     decode = msgspec.json.Decoder(_AirCheck).decode
-    series: defaultdict[str, deque[tuple[float, _AirCheck]]] = defaultdict(lambda: deque(maxlen=CHECKS_DRAWN))
-    for vehicle, time, record in air_checks:
-        with suppress(ValueError):
-            if (check := decode(record)).rule == "leak_down":
-                series[vehicle].append((time, check))
-    # Checks with the pedal held have another limit, so only those of the latest kind are set side by side.
-    trends = (
-        LeakTrend(vehicle, [each for each in checks if each[1].brakes_held == checks[-1][1].brakes_held])
-        for vehicle, checks in series.items()
-    )
-    return sorted(trends, key=lambda trend: -trend.share_of_limit)
+    for vehicle, rows in groupby(air_checks, key=itemgetter(0)):
+        checks: deque[tuple[float, _AirCheck]] = deque(maxlen=CHECKS_DRAWN)
+        for _, time, record in rows:
+            with suppress(ValueError):
+                if (check := decode(record)).rule == "leak_down":
+                    checks.append((time, check))
+        if checks:  # Checks with the pedal held have another limit, so only those of the latest kind are compared.
+            yield LeakTrend(vehicle, [each for each in checks if each[1].brakes_held == checks[-1][1].brakes_held])

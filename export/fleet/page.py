@@ -1,75 +1,95 @@
-"""The fleet on one HTML page, which asks nothing of the network."""
+"""The fleet's pages, from their templates. None asks anything of the internet."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 import jinja2
 
-from export.fleet.alarms import MAX_SUMMARY_CHARACTERS, Alarm
-from export.fleet.charts import HEIGHT, WIDTH, Chart, clip_charts
-from export.fleet.database import AlarmFilter, ReleaseRecord, Reports
+from export.fleet.alarms import Alarm
+from export.fleet.charts import HEIGHT, WIDTH
+from export.fleet.database import Reports
 from export.fleet.display import last_heard
-from export.fleet.leak_trends import leak_trends
-from export.fleet.overview import NEEDS, VehicleRow, overview
+from export.fleet.overview import NEEDS
 from export.fleet.repository import Published
+from export.fleet.views import FleetView, card_of, fleet_view, trends_of, vehicle_view, words_of
 from export.times import utc_text
 
-ALARMS_DRAWN = 48
-TRENDS_DRAWN = 24
-_EACH_VEHICLE = 4
-"""A vehicle shows at most this many alarms or reasons, so that a noisy one cannot push others off the page."""
+FIRST_ROWS = 12
+_ALARMS_DRAWN, _TRENDS_DRAWN, _PLUMES_SHOWN, _VEHICLES_IN_A_FILE = 24, 24, 12, 200
+_CARDS_A_VEHICLE = 4
+"""A noisy vehicle must not push others off the page."""
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("export.fleet", "pages"), autoescape=True, auto_reload=False, trim_blocks=True
+)
+_templates.filters |= {"utc": utc_text, "count": "{:,}".format, "figure": "{:.4g}".format, "words": words_of}
+_templates.globals |= {"width": WIDTH, "height": HEIGHT, "last_heard": last_heard, "need_names": NEEDS}
 
 
-class AlarmCard(NamedTuple):
-    alarm: Alarm
-    charts: Sequence[Chart] = ()
-    drawn_s: float = 0.0
+class Search(NamedTuple):
+    words: str = ""
+    need: str = ""
+    rows: int = FIRST_ROWS
+
+
+def alarm_path(alarm: Alarm) -> str:
+    return f"alarm?{urlencode({'vehicle': alarm.vehicle, 'id': alarm.id})}"
+
+
+def vehicle_path(name: str) -> str:
+    return f"vehicle?{urlencode({'id': name})}"
+
+
+def render(template: str, **values: Any) -> str:
+    """The office serves this page, unless `values` say otherwise."""
+    served = {"is_live": True, "vehicle_link": vehicle_path, "alarm_link": alarm_path}
+    return _templates.get_template(template).render(served | values)
+
+
+def found_in(view: FleetView, reports: Reports, search: Search) -> dict[str, Any]:
+    """The values of the fleet's page. A search narrows all of its parts."""
+    words = search.words.strip().lower()
+    vehicles = [each for each in view.vehicles if words in each.words and search.need in ("", each.need)]
+    names, versions = {each.row.id for each in vehicles}, {each.row.bundle for each in vehicles}
+    alarms = [alarm for alarm in view.alarms if alarm.vehicle in names and words in words_of(alarm)]
+    plumes = (
+        alarm for alarm in view.plumes if words in words_of(alarm) and (not search.need or alarm.vehicle in names)
+    )
+    return {
+        "view": view,
+        "search": search,
+        "vehicles": vehicles,
+        "open_alarms": len(alarms),
+        "cards": [card_of(reports, alarm) for alarm in islice(_a_few_each(alarms), _ALARMS_DRAWN)],
+        "plumes": list(islice(plumes, _PLUMES_SHOWN)),
+        "leaks": [trend for trend in view.leaks if trend.vehicle in names][:_TRENDS_DRAWN],
+        "releases": [
+            each for each in view.releases if words in each.row.version.lower() or each.row.version in versions
+        ],
+    }
 
 
 def fleet_page(published: Published, reports: Reports, now: float, quiet_after_s: float) -> str:
-    open_alarms = list(reports.alarms(AlarmFilter(only_open=True)))
-    seen = overview(published, reports.vehicles(), open_alarms, now, quiet_after_s)
-    to_act_on = [alarm for alarm in reversed(open_alarms) if alarm.is_to_act_on]
-    vehicles = sorted(seen.vehicles, key=lambda row: (NEEDS.index(row.need), -len(row.alarms)))
-    trends, records = leak_trends(reports.events("air_check")), reports.release_records()
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("export.fleet", "."), autoescape=True)
-    environment.filters |= {"utc": utc_text, "count": "{:,}".format, "figure": "{:.4g}".format}
-    return environment.get_template("page.html").render(
-        now=now,
-        needs=Counter(row.need for row in vehicles),
-        need_names=NEEDS,
-        vehicles=[(row.id, row.need, _reasons(row), row.bundle or "", last_heard(row, now)) for row in vehicles],
-        open_alarms=len(to_act_on),
-        cards=[_card(reports, alarm) for alarm in _a_few_each(to_act_on)[:ALARMS_DRAWN]],
-        trucks=len(trends),
-        trends=trends[:TRENDS_DRAWN],
-        releases=[(row, records.get(row.version, ReleaseRecord())) for row in reversed(seen.releases)],
-        expires=min(seen.expires.values()).timestamp(),
-        width=WIDTH,
-        height=HEIGHT,
+    """One file, which also holds the pages of the vehicles that are first in its list."""
+    view = fleet_view(published, reports, trends_of(reports, published.plan), now, quiet_after_s)
+    anchors = {each.row.id: f"#vehicle-{at}" for at, each in enumerate(view.vehicles[:_VEHICLES_IN_A_FILE])}
+    return render(
+        "fleet.html",
+        **found_in(view, reports, Search(rows=len(view.vehicles))),
+        first_rows=FIRST_ROWS,
+        is_live=False,
+        vehicle_link=anchors.get,
+        alarm_link=lambda alarm: None,
+        vehicle_pages=(vehicle_view(published, reports, name, now, quiet_after_s) for name in anchors),
     )
 
 
-def _reasons(row: VehicleRow) -> list[str]:
-    troubles = [f"{each.title}: {each.reason}"[:MAX_SUMMARY_CHARACTERS] for each in row.troubles]
-    reasons = [*row.alarms, *row.blind, *troubles, *["two gateways use this id"] * row.duplicate]
-    return reasons if len(reasons) <= _EACH_VEHICLE else [*reasons[:_EACH_VEHICLE], "and more"]
-
-
-def _a_few_each(alarms: Sequence[Alarm]) -> list[Alarm]:
+def _a_few_each(alarms: Iterable[Alarm]) -> Iterator[Alarm]:
     counts: Counter[str] = Counter()
-    kept = []
     for alarm in alarms:
         counts[alarm.vehicle] += 1
-        if counts[alarm.vehicle] <= _EACH_VEHICLE:
-            kept.append(alarm)
-    return kept
-
-
-def _card(reports: Reports, alarm: Alarm) -> AlarmCard:
-    if clip := reports.clip_of(alarm.vehicle, alarm.id):
-        with suppress(ValueError, RecursionError):
-            return AlarmCard(alarm, *clip_charts(clip, alarm.summary + (reports.record_of(alarm) or b"").decode()))
-    return AlarmCard(alarm)
+        if counts[alarm.vehicle] <= _CARDS_A_VEHICLE:
+            yield alarm

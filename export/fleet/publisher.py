@@ -27,6 +27,7 @@ from edge.update.repository import (
     stamp_of,
 )
 from export.fleet.keys import Keys
+from export.fleet.office_folder import OfficeFolder
 from export.fleet.repository import (
     check_is_repository,
     is_rotation_due,
@@ -146,7 +147,12 @@ def open_publisher(repository: Path, keys: Keys) -> Iterator["Publisher"]:
     with _only_publisher(repository):
         if is_rotation_due(repository, keys.first_root_sha256()):
             _adopt_pending_root(repository)
-        yield Publisher(repository, keys)
+        yield (publisher := Publisher(repository, keys))
+        key_id = publisher.published.root.roles[Timestamp.type].keyids[0]
+        try:
+            OfficeFolder.beside(repository).take_timestamp_key(keys, key_id)
+        except OSError as error:
+            log.warning(f"The office could not be given the timestamp's key, so it cannot renew it: {error}.")
 
 
 class Publisher:

@@ -40,6 +40,8 @@ class Vehicle(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_heard_unsure: bool = False
     """Its last heartbeat was one that the broker had kept, and its clock gave no date."""
     online: bool | None = None
+    software: str | None = None
+    """Gateways up to 2.0.0 do not say."""
     bundle: str | None = None
     update: UpdateStatus | None = None
     """None for a daemon that runs a fixed bundle."""
@@ -135,6 +137,7 @@ class Heartbeat(msgspec.Struct):
     uptime_s: Seconds | None = None
     run_started: Seconds | None = None
     board: Name | None = None
+    software: Name | None = None
     bundle: Name | None = None
     update: UpdateStatus | None = None
     sources: dict[Name, ReportedSource] = {}
@@ -191,6 +194,7 @@ def after_heartbeat(vehicle: Vehicle, heartbeat: Heartbeat, message: Message, ma
         is_heard_unsure=not is_dated,
         installations=_installations_after(vehicle, heartbeat),
         reinstalled=message.received if is_reinstalled else vehicle.reinstalled,
+        software=heartbeat.software,
         bundle=heartbeat.bundle,
         update=heartbeat.update,
         problem=vehicle.problem if check and check.outcome == "failed" else problem,

@@ -56,6 +56,23 @@ _STEPS = (
     CREATE INDEX runs_in_order ON runs (vehicle, installation, first_number) WHERE first_number NOT NULL;
     ALTER TABLE collector ADD COLUMN migrated REAL;
     ALTER TABLE collector ADD COLUMN swept_through INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE collector ADD COLUMN alive REAL;
+    ALTER TABLE collector ADD COLUMN problem TEXT;
+    CREATE INDEX high_plumes ON alarms (time) WHERE event = 'plume_started' AND severity = 'service';
+    CREATE TABLE actions (
+        vehicle TEXT NOT NULL, id TEXT NOT NULL, time REAL NOT NULL, person TEXT NOT NULL, action TEXT NOT NULL,
+        note TEXT NOT NULL
+    );
+    CREATE INDEX actions_by_alarm ON actions (vehicle, id);
+    CREATE TABLE news (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, vehicle TEXT NOT NULL, id TEXT NOT NULL, severity TEXT NOT NULL,
+        UNIQUE (vehicle, id, severity)
+    );
+    CREATE TABLE outboxes (
+        name TEXT PRIMARY KEY, began_after INTEGER NOT NULL, sent_through INTEGER NOT NULL, sent REAL NOT NULL
+    );
+    CREATE TABLE logins (vehicle TEXT PRIMARY KEY, password_hash TEXT NOT NULL, is_allowed INTEGER NOT NULL);
+    CREATE TABLE people (name TEXT PRIMARY KEY, password_hash TEXT NOT NULL, may_act INTEGER NOT NULL);
     UPDATE collector SET migrated = strftime('%s', 'now')
     """,
 )

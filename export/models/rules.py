@@ -97,7 +97,9 @@ def _rule(name: str, rule: _Rule, known: Sequence[Channel], dbc: Path | None) ->
         bound, condition = _bound(rule, known, dbc), _bound(rule.condition, known, dbc) if rule.condition else None
     except ValueError as error:
         raise ValueError(f"in [rules.{name}]: {error}") from error
-    return LimitRule(name, bound, rule.for_s, rule.severity, rule.title, rule.advice or ADVICE[rule.severity], condition)
+    return LimitRule(
+        name, bound, rule.for_s, rule.severity, rule.title, rule.advice or ADVICE[rule.severity], condition
+    )
 
 
 def _bound(typed: _Bound, known: Sequence[Channel], dbc: Path | None) -> Bound:

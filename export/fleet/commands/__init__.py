@@ -2,10 +2,10 @@
 
 import click
 
-from export.fleet.commands import alarms, keys, releases, reports
+from export.fleet.commands import access, alarms, keys, releases, reports
 
 
-@click.group(commands=[*keys.COMMANDS, *releases.COMMANDS, *reports.COMMANDS, *alarms.COMMANDS])
+@click.group(commands=[*keys.COMMANDS, *releases.COMMANDS, *reports.COMMANDS, *alarms.COMMANDS, *access.COMMANDS])
 def fleet() -> None:
     """Roll signed releases out to a fleet by stages, and see and label the alarms that its vehicles raise.
 

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import getpass
 import io
 import sys
 import time
@@ -16,7 +17,8 @@ import click
 import msgspec
 
 from edge.recordings.output import printable, spreadsheet_cell
-from export.fleet.alarms import Alarm, closed
+from export.fleet.actions import Action, Deed, act
+from export.fleet.alarms import Alarm
 from export.fleet.clips import write_clips
 from export.fleet.commands.options import collected, repo_argument, reports_option
 from export.fleet.database import AlarmFilter, Reports
@@ -27,10 +29,9 @@ from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.flags import PATH, Command
 
 SHOWN_ON_A_TERMINAL = 100
-_LABELS = {"false": False, "true": True, "none": None}
 _BOOLEAN_CELLS = {False: "false", True: "true", None: ""}
 _ALARMS_A_WRITE = 1000
-_LABEL = click.Choice(_LABELS, case_sensitive=False)
+_LABEL = click.Choice(("false", "true", "none"), case_sensitive=False)
 _FIELDS = ("vehicle", "id", "time", "ended", "open", "label", "event", "monitor", "source", "bundle", "summary")
 _WORD_FIELDS = ("severity", "title", "advice", "ended_by", "forgotten", "time_unsure")
 
@@ -180,7 +181,7 @@ def close(repo: Path, alarm_id: str, vehicle: str | None, reports: Path | None) 
     """
     with collected(repo, reports) as database, database.transaction():
         if (alarm := _one_alarm(database, alarm_id, vehicle)).open:
-            database.put_alarm(closed(alarm, "person", time.time()))
+            act(database, alarm, Action(time.time(), getpass.getuser(), "close"))
     click.echo(printable(f"{'Closed' if alarm.open else 'Closed already'}: {alarm.vehicle}, {alarm.summary}"))
 
 
@@ -190,16 +191,16 @@ def close(repo: Path, alarm_id: str, vehicle: str | None, reports: Path | None) 
 @click.argument("answer", metavar="false|true|none", type=_LABEL)
 @click.option("--vehicle", metavar="ID", help="Whose alarm it is, if two vehicles have sent that id.")
 @reports_option
-def label(repo: Path, alarm_id: str, answer: str, vehicle: str | None, reports: Path | None) -> None:
+def label(repo: Path, alarm_id: str, answer: Deed, vehicle: str | None, reports: Path | None) -> None:
     """Say whether an alarm was false or true. `none` takes that back.
 
     \b
     Example:
       roadwatch fleet label repo 5f0c2a91b7e4-sensors-1 false
     """
-    with collected(repo, reports) as database:
+    with collected(repo, reports) as database, database.transaction():
         alarm = _one_alarm(database, alarm_id, vehicle)
-        database.set_label(alarm, _LABELS[answer])
+        act(database, alarm, Action(time.time(), getpass.getuser(), answer))
         has_clip = database.clip_of(alarm.vehicle, alarm.id) is not None
     note = "" if has_clip else " No clip of it has arrived, so training cannot use it."
     click.echo(printable(f"Labelled {answer}: {alarm.vehicle}, {alarm.summary.rstrip('.')}.{note}"))

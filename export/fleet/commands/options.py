@@ -2,11 +2,15 @@
 
 from contextlib import AbstractContextManager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import click
 
+from edge.daemon.config import load_config
+from edge.daemon.mqtt import MqttSettings
 from export.fleet.database import Reports, default_reports_path, existing_reports, open_reports
 from export.fleet.repository import check_is_repository, refuse_if_served
+from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.flags import PATH
 
 repo_argument = click.argument("repo", type=PATH)
@@ -32,3 +36,19 @@ def collected(repo: Path, given: Path | None) -> AbstractContextManager[Reports]
 def collected_if_any(repo: Path, given: Path | None) -> AbstractContextManager[Reports]:
     """Open the reports, which are empty before `collect`. A named file must exist, or a typo would hide rejections."""
     return collected(repo, given) if given or reports_path(repo, given).exists() else open_reports(Path(":memory:"))
+
+
+def broker_settings(broker: str | None, config: Path | None) -> MqttSettings:
+    if config and not broker:
+        if settings := load_config(config).mqtt:
+            return settings
+        raise RoadwatchError(f"{config} has no [mqtt] table. Add one, as in a vehicle's config.")
+    if config or not broker:
+        raise click.UsageError("Name the broker, with either --broker or --config.")
+    try:
+        address = urlsplit(broker)
+        if address.scheme not in ("mqtt", "mqtts") or not address.hostname or address.username:
+            raise ValueError("write it as mqtts://HOST[:PORT], or mqtt:// for no TLS; credentials go in a --config")
+        return MqttSettings(host=address.hostname, port=address.port, tls=address.scheme == "mqtts")
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--broker") from error

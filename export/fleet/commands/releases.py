@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import shlex
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,14 @@ import click
 from edge.bundle.loaded import load_bundle
 from edge.monitors.kinds import UNTRAINED
 from edge.recordings.output import printable
-from edge.update.repository import Plan, Release
+from edge.scoring.monitor import Bundle
+from edge.update.repository import Plan, Release, bundle_name
 from edge.update.settings import Terms
+from export.compare.comparison import clip_reason, compare_on_clips
 from export.fleet import planning
+from export.fleet.clips import write_clips
 from export.fleet.commands.options import collected_if_any, keys_option, repo_argument, reports_option
+from export.fleet.database import AlarmFilter
 from export.fleet.keys import Keys
 from export.fleet.overview import why_not_widen
 from export.fleet.publisher import Publisher, open_publisher
@@ -53,6 +58,27 @@ def _warn_of_lost_monitors(plan: Plan, version: str) -> None:
             log.warning(f"{version} has no {name} model, so vehicles that run one refuse it. See --drop-monitor.")
 
 
+def _terms_by_clips(repo: Path, reports: Path | None, plan: Plan, new: Bundle) -> dict[str, Any]:
+    """A vehicle's trial may meet no alarm at all, so the release is first set against the one that all run."""
+    current = [release for release in plan.releases if release.percent == planning.EVERYONE]
+    with collected_if_any(repo, reports) as database, tempfile.TemporaryDirectory() as scratch:
+        written = sum(
+            write_clips(database, AlarmFilter(label=each), Path(scratch)).total() for each in ("true", "false")
+        )
+        if not current or not written:
+            return {}
+        clips = compare_on_clips(load_bundle(repo / bundle_name(current[-1].sha256)), new, Path(scratch))
+    if worse := [clip for clip in clips if clip.is_worse]:
+        reasons = "; ".join(map(clip_reason, worse[:5])) + f"; and {len(worse) - 5} more" * (len(worse) > 5)
+        raise RoadwatchError(printable(f"It does worse than {current[-1].version}: {reasons}. Add --force to go on."))
+    dropped = sum(bool(clip.label is False and clip.old and not clip.new) for clip in clips)
+    kept = sum(bool(clip.label and clip.new) for clip in clips)
+    click.echo(f"On the labelled clips it raises {kept:,} true alarms, and drops {dropped:,} false ones.")
+    if dropped:
+        click.echo("So on trial it may be quiet where the live release alarms. The trial's other checks stay on.")
+    return {"max_missed_percent": 100.0} if dropped else {}
+
+
 @click.command()
 @repo_argument
 @click.argument("bundle", type=PATH)
@@ -60,8 +86,15 @@ def _warn_of_lost_monitors(plan: Plan, version: str) -> None:
 @_percent_option
 @flags_of(Terms, "term_changes")
 @reports_option
+@click.option("--force", is_flag=True, help="Go on even though it does worse on the labelled clips.")
 def publish(
-    repo: Path, bundle: Path, keys: Path, percent: float | None, reports: Path | None, term_changes: dict[str, Any]
+    repo: Path,
+    bundle: Path,
+    keys: Path,
+    percent: float | None,
+    reports: Path | None,
+    force: bool,
+    term_changes: dict[str, Any],
 ) -> None:
     """Check a bundle and add it as a release. Without --percent, the first goes to all vehicles and others to none.
 
@@ -73,7 +106,10 @@ def publish(
     version, monitors = str(loaded.version), tuple(model.spec.name for model in loaded.models)
     release = Release(version=version, sha256=hashlib.sha256(data).hexdigest(), size_bytes=len(data), monitors=monitors)
     with open_publisher(repo, Keys(keys)) as publisher:
-        plan = planning.with_terms(planning.with_release(publisher.published.plan, release), version, term_changes)
+        plan = planning.with_release(publisher.published.plan, release)
+        if plan != publisher.published.plan and not force:
+            term_changes = _terms_by_clips(repo, reports, publisher.published.plan, loaded) | term_changes
+        plan = planning.with_terms(plan, version, term_changes)
         if percent is not None:
             plan = planning.with_percent(plan, version, percent)
         _warn_of_lost_monitors(plan, version)

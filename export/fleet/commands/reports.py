@@ -4,16 +4,14 @@ import logging
 import signal
 import time
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import click
 import msgspec
 
-from edge.daemon.config import load_config
-from edge.daemon.mqtt import MqttSettings
 from edge.recordings.output import printable
 from export.fleet.collector import Collector
 from export.fleet.commands.options import (
+    broker_settings,
     collected,
     collected_if_any,
     quiet_after_option,
@@ -26,27 +24,10 @@ from export.fleet.display import history_text, overview_text
 from export.fleet.overview import overview
 from export.fleet.page import fleet_page
 from export.fleet.repository import check_is_repository, read_repository, refuse_if_served
-from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import atomic_write, check_not_an_input
 from firmware_bridge.flags import PATH
 
 log = logging.getLogger(__name__)
-
-
-def _broker_settings(broker: str | None, config: Path | None) -> MqttSettings:
-    if config and not broker:
-        if settings := load_config(config).mqtt:
-            return settings
-        raise RoadwatchError(f"{config} has no [mqtt] table. Add one, as in a vehicle's config.")
-    if config or not broker:
-        raise click.UsageError("Name the broker, with either --broker or --config.")
-    try:
-        address = urlsplit(broker)
-        if address.scheme not in ("mqtt", "mqtts") or not address.hostname or address.username:
-            raise ValueError("write it as mqtts://HOST[:PORT], or mqtt:// for no TLS; credentials go in a --config")
-        return MqttSettings(host=address.hostname, port=address.port, tls=address.scheme == "mqtts")
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--broker") from error
 
 
 @click.command()
@@ -62,7 +43,7 @@ def collect(repo: Path, broker: str | None, config: Path | None, once: bool, rep
     Example:
       roadwatch fleet collect repo --broker mqtts://mqtt.example.org
     """
-    settings, path = _broker_settings(broker, config), reports_path(repo, reports)
+    settings, path = broker_settings(broker, config), reports_path(repo, reports)
     check_is_repository(repo)
     with open_reports(path) as database:
         collector = Collector(settings, database)
@@ -129,7 +110,7 @@ def page(repo: Path, output: Path, quiet_after_h: float, reports: Path | None) -
 @click.option("--undo", is_flag=True, help="Take the vehicle back into the fleet.")
 @reports_option
 def retire(repo: Path, vehicle: str, undo: bool, reports: Path | None) -> None:
-    """Take a sold or renamed vehicle off the lists. Its alarms are closed, and its history is kept.
+    """Take a sold or renamed vehicle off the lists. The office's broker shuts it out, and its history is kept.
 
     \b
     Example:

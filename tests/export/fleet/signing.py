@@ -13,7 +13,7 @@ from export.fleet.publisher import create_repository, open_publisher
 from export.fleet.repository import read_repository
 from tests.edge.update.rig import SHORT_TRIALS, level_bundle
 
-KEYLESS = ("status", "collect", "alarms", "label", "close", "retire", "clips", "page")
+KEYLESS = ("status", "collect", "alarms", "label", "close", "retire", "clips", "page", "enrol")
 
 
 class Operator:

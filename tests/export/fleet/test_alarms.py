@@ -253,7 +253,8 @@ def test_a_releases_hours_count_only_time_that_has_passed_with_frames(operator):
     collect(operator, *messages, fault("a"), event("a", "source_blind", "run-9", reason="", sample=""))
     operator.command("label", "run-sensors-1", "false")
     with open_reports(default_reports_path(operator.repo)) as reports:
-        assert reports.release_records()["v1"] == (2.0, 1, 1)
+        assert reports.release_records([release])["v1"] == (2.0, 0, 0)
+        assert reports.release_records([replace(release, monitors=("sensors",))])["v1"] == (2.0, 1, 1)
 
 
 def test_the_reports_of_release_1_are_migrated_whole_and_take_alarms(operator):

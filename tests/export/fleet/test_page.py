@@ -40,28 +40,35 @@ def show(browser, tmp_path):
 
 
 def texts(browser, selector):
-    return [element.text for element in browser.find_elements(By.CSS_SELECTOR, selector)]
+    """Of the elements that are shown. A live page may replace them, so they are read in one step."""
+    script = (
+        "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility()).map(e => e.innerText)"
+    )
+    return [text.strip() for text in browser.execute_script(script, selector)]
 
 
 def test_the_page_leads_with_who_needs_attention_and_draws_alarms_leaks_and_releases(browser, show, tmp_path):
     fill(operator := Operator(tmp_path))
     show(operator)
-    assert texts(browser, "#needs button") == ["2 in alarm", "1 blind", "1 silent", "1 in trouble", "46 ok"]
-    assert texts(browser, "#rows b")[:6] == ["van-40", "van-41", "van-43", "parked", "van-44", "van-00"]
-    assert texts(browser, "#alarms h3") == ["van-40", "van-41"]
+    assert texts(browser, "#needs button") == ["2 in alarm", "1 blind", "1 silent", "2 in trouble", "45 ok"]
+    assert texts(browser, "#rows b")[:6] == ["van-40", "van-41", "van-43", "parked", "van-44", "van-46"]
+    assert texts(browser, "#alarms h3 a") == ["van-40", "van-41"]
     assert texts(browser, "#alarms figcaption span:first-child") == ["oil_pressure", "engine_speed"]
-    assert all(path.size["width"] > 250 for path in browser.find_elements(By.CSS_SELECTOR, "svg path"))
+    assert all(path.size["width"] > 250 for path in browser.find_elements(By.CSS_SELECTOR, "#fleet svg path"))
     assert texts(browser, "#leaks h3") == ["van-46", "van-45"]
     assert "1.9 psi/min, against a limit of 2. It was 0.3." in texts(browser, "#leaks .card")[0]
     newer, older = texts(browser, "#releases .card")
-    assert ("1 rejecting" in newer, "3.0 alarms in 100 hours" in older) == (True, True)
+    assert ("1 rejecting" in newer, "0.0 alarms in 100 hours" in older) == (True, True)
 
     browser.find_element(By.ID, "more").click()
     assert len(texts(browser, "#rows b")) == 51
     browser.find_element(By.ID, "search").send_keys("Stuck")
     assert texts(browser, "#rows b") == ["van-40", "van-41"]
     browser.find_element(By.CSS_SELECTOR, "button[data-need=blind]").click()
-    assert texts(browser, "#rows") == ["No vehicles."]
+    assert (texts(browser, "#rows"), texts(browser, "#fleet .card")) == (["No vehicles."], [])
+    browser.find_element(By.CSS_SELECTOR, "button[data-need=blind]").click()
+    browser.find_element(By.LINK_TEXT, "van-40").click()
+    assert (texts(browser, "h1"), texts(browser, "#rows")) == (["van-40"], [])
 
 
 def test_a_vehicles_text_stays_text_and_the_page_fits_a_phone(browser, show, operator):

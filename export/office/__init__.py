@@ -1,0 +1,1 @@
+"""`roadwatch office`: the broker, the collector, the live pages, the messages and the repository, in one command."""
