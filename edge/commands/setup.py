@@ -55,8 +55,11 @@ def join_fleet(enrolment: Enrolment, config: Path) -> None:
     document["vehicle"] = enrolment.vehicle
     for name, keys in (("mqtt", broker), ("update", update)):
         table = document.setdefault(name, tomlkit.table())
-        table.pop("ca_file", None)
-        table.update({key: value for key, value in keys.items() if value is not None})
+        for key, value in keys.items():
+            if value is None:
+                table.pop(key, None)
+            else:
+                table[key] = value
     _write_for_daemon(config, tomlkit.dumps(document))
 
 

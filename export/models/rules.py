@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -31,7 +32,7 @@ _BUILT_IN = (
     gases.CO2,
 )
 _CODE = re.compile(
-    r"(?:SPN ?)?0*(\d{1,6})(?:\.0)?(?: ?(?:[/-]|,? ?FMI) ?0*(\d\d?))?|([PCBU][0-3][0-9A-F]{3})"
+    r"(?:SPN ?)?0*(\d{1,6})(?:\.0)?(?: ?(?:[/-]|,? ?FMI) ?0*(\d\d?)(?:\.0)?)?|([PCBU][0-3][0-9A-F]{3})"
 ).fullmatch
 _CODE_HEADINGS, _NAME_HEADINGS = ("spn", "code", "dtc"), ("name", "description", "part", "text", "title", "label")
 
@@ -74,7 +75,11 @@ def read_rules(path: Path, trained_on: Sequence[Channel]) -> list[ConvertedModel
                 raise ValueError(f"`without` names no rule {name!r}. {suggestion(name, rules)}")
         rules |= {name: _rule(name, rule, known, file.dbc) for name, rule in file.rules.items()}
         tables = [*filter(None, [file.dbc]), *file.codes_from]
-        names = {code: name for table in tables for code, name in _names_in(table)}
+        names: dict[str, str] = {}
+        for table in tables:
+            if not (found := dict(_names_in(table))) and table != file.dbc:
+                raise ValueError(f"{table.name} has no code with a name")
+            names |= found
         names |= {_code(code): name for code, name in file.codes.items()}
         specs: list[AnySpec] = [LimitsSpec.of(list(rules.values()))]
         if names or file.units:
@@ -119,7 +124,7 @@ def _bound(typed: _Bound, known: Sequence[Channel], dbc: Path | None) -> Bound:
 
 
 def _code(text: str) -> str:
-    if not (found := _CODE(text.strip().upper())):
+    if not (found := _CODE(unicodedata.normalize("NFKC", text).strip().upper())):
         raise ValueError(f"{text[:40]!r} is no trouble code. Write an SPN, an SPN/FMI, or a code such as P1234")
     return found[3] or "/".join(filter(None, found.groups()))
 

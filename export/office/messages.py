@@ -106,6 +106,7 @@ class Outbox:
                 return
             database.execute(moved_on, (number, now, self.key))
         database.execute(moved_on, (newest or sent_through, now, self.key))
+        self._pause_s = 0.0
 
     def _news(
         self, reports: Reports, after: int, through: int, began_after: int, members: Collection[str]

@@ -1,10 +1,11 @@
-"""The fuzzer's seeds, and what it found: manifests that passed as sound, and then broke a monitor."""
+"""The fuzzer's seeds, and what it found: files that passed as sound, and then broke or stalled their reader."""
 
 import json
 import zipfile
 
 import pytest
 
+from firmware_bridge.formats.vehicle.dbc_text import DbcText
 from tests.fuzz.targets import SAMPLE_BUNDLE, TARGETS
 from tests.support import refusal
 
@@ -36,3 +37,19 @@ def test_a_sensor_model_that_could_not_score_is_refused(tmp_path, place, value, 
         if model["graphs"]:
             changed.writestr("sensors/sensors.onnx", sample.read("sensors/sensors.onnx"))
     assert cause in refusal("score", SAMPLE_BUNDLE.with_name("frames.csv"), "--bundle", tmp_path / "x.bundle")
+
+
+@pytest.mark.parametrize(
+    "vast",
+    [
+        "BO_ 2 B:68449268 X",
+        f'BO_ 2 B: 8 X\n SG_ far : 0|8@1+ (1,{"6" * 400}) [0|0] "" X',
+        'BO_ 2 B: 8 X\n SG_ far : 900000000|8@1+ (1,0) [0|0] "" X',
+        'BO_ 2 B: 8 X\n SG_ wide : 0|900000000@1+ (1,0) [0|0] "" X',
+        'BO_ 2 B: 8 X\n SG_ p M : 0|32@1+ (1,0) [0|0] "" X\n SG_ q m1 : 32|8@1+ (1,0) [0|0] "" X\n'
+        "SG_MUL_VAL_ 2 q p 0-4000000000;",
+    ],
+)
+def test_a_vast_entry_of_a_dbc_file_is_left_out(vast):
+    text = DbcText(f'BO_ 1 A: 8 X\n SG_ a : 0|8@1+ (1,0) [0|0] "" X\n{vast}\n')
+    assert (text.messages[0].name, len(text.left_out)) == ("A", 1)

@@ -15,7 +15,7 @@ LIMIT_MINUTES = 15.0
 _MEAN_OF_S = 30.0
 _RISE_KPA, _RISE_WITHIN_MEANS = 20.0, 20
 _BRISK_KPA_A_MINUTE = 45.0  # The law's slowest compressor gives 140 at working speed.
-_JUMP_KPA, _JUMP_WITHIN_S = 30.0, 20.0
+_JUMP_WITHIN_S = 20.0
 _NEAR_KPA = 45.0
 _LEAST_CHARGE_KPA = 70.0
 _SLOW_RISES_THAT_PROVE = 3
@@ -74,7 +74,7 @@ class EndlessCharge:
         readings.append((now.at_s, kpa))
         while now.at_s - readings[0][0] > _JUMP_WITHIN_S:
             readings.popleft()
-        self._has_jumped |= kpa - readings[0][1] >= _JUMP_KPA
+        self._has_jumped |= kpa - readings[0][1] >= _RISE_KPA
         self._total_kpa, self._count = self._total_kpa + kpa, self._count + 1
         if now.at_s < self._mean_due_s:
             return None

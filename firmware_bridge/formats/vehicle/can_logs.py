@@ -51,7 +51,7 @@ def candump_lines(file: BinaryIO, options: ReadOptions) -> Iterator[bytes]:
         yield from _message_lines(kind, file, options)
         return
     text = io.TextIOWrapper(file, "utf-8-sig", errors="replace")
-    lines = iter(partial(text.readline, MAX_LINE_BYTES), "")
+    lines = (line.replace("\xa0", " ") for line in iter(partial(text.readline, MAX_LINE_BYTES), ""))
     yield from _TEXT_READERS[kind or "table"](lines, options.zone())
 
 

@@ -26,6 +26,7 @@ _NOT_J1939_PAGE = 1 << 25
 _MEANS_FAILED = re.compile(r"error|(?<!de)fault|fail", re.IGNORECASE).search
 _MEANS_ABSENT = re.compile(r"avail|reserved|^n/?a$|^sna$|no ?action|care|not ?(?:used|supp|inst|def)", re.I).search
 _NAMED_IN_A_WARNING = 5
+_LARGEST_RAW = 1e100  # A signal may be so wide that no float holds it.
 
 
 class Dbc:
@@ -79,9 +80,9 @@ class Dbc:
         is_j1939 = message in self._j1939
         for channel, signal in self._signals[message]:
             raw = raw_values.get(signal.name)
-            if isinstance(raw, int | float) and math.isfinite(raw):
+            if isinstance(raw, int | float) and abs(raw) < _LARGEST_RAW:
                 mark = self._mark(message, signal, raw) if is_j1939 and isinstance(raw, int) and raw > 0 else None
-                yield channel, mark or raw * signal.scale + signal.offset
+                yield channel, mark or float(raw * signal.scale + signal.offset)
 
     def _mark(self, message: Message, signal: Signal, raw: int) -> float | None:
         """What the file says of a value outranks J1939's rule that the top ones are no readings."""

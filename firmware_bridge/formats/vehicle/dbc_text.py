@@ -17,7 +17,7 @@ DIGIT_FIRST = "digit__"
 
 _EXTENDED, _MAX_STANDARD_ID = 0x8000_0000, 0x7FF
 _NO_MESSAGE = 0xC000_0000  # Vector's tools keep unused signals under this id.
-_MAX_LINES_TRIED = 600
+_MAX_LINES_TRIED, _MAX_PAGES = 600, 4096
 _COMMENT = re.compile(r'^[ \t]*CM_[ \t][^"\n]{0,300}\s?".{0,8192}?"[ \t]*;?[ \t]*$', re.MULTILINE | re.DOTALL)
 _ATTRIBUTES = r'"(?:VFrameFormat|ProtocolType|System(?:Message|Signal)LongSymbol)"'
 _SETTING = re.compile(rf'(?:BA_DEF_|BA_DEF_DEF_)\s+(?:\w+\s+)?{_ATTRIBUTES}|BA_\s+"ProtocolType"').match
@@ -25,6 +25,9 @@ _OF_A_MESSAGE = re.compile(
     rf"(BO_\s+|VAL_\s+|SIG_VALTYPE_\s+|SG_MUL_VAL_\s+|BA_\s+{_ATTRIBUTES}\s+(?:BO|SG)_\s+)(\d{{1,10}})(\s+)(.*)"
 ).match
 _SPN = re.compile(r'BA_\s+"SPN"\s+SG_\s+\d+\s+(\w{1,128})\s+([1-9]\d{0,5})\s*;')
+_VAST_PLACE = re.compile(r"(?:BO|SG)_\s[^:]*:\s*[-+]?(?:\d+\s*\|\s*[-+]?)?\d{5}").match
+_VAST_FACTOR = re.compile(r"SG_\s[^(]*\((?:[^,)]*,)?\s*[-+]?\d{100}").match
+_PAGES, _ENDLESS = re.compile(r"(\d{1,20})\s*-\s*(\d{1,20})").findall, re.compile(r"\d{21}").search
 _SIGNAL = re.compile(r"SG_\s+(.*)").match
 _NAME_OF_ENTRY = re.compile(rf"(\w+)\s+(?:\d+\s+)?(?:{DIGIT_FIRST})?([^\s:]*)").match
 
@@ -86,7 +89,7 @@ class DbcText:
         return self._messages_of(kept) or []
 
     def _messages_of(self, lines: list[str]) -> list[Message] | None:
-        messages = _load([*self._settings, *lines])
+        messages = None if any(map(_is_vast, lines)) else _load([*self._settings, *lines])
         return messages if len(messages or ()) == sum(line.startswith("BO_") for line in lines) else None
 
     def _leave_out(self, line: str) -> None:
@@ -97,6 +100,13 @@ class DbcText:
 
 def _named(rest_of_line: str) -> str:
     return DIGIT_FIRST * rest_of_line[:1].isdigit() + rest_of_line
+
+
+def _is_vast(line: str) -> bool:
+    """cantools spends time and memory on each byte of a message and on each page, however many a file claims."""
+    if line.startswith("SG_MUL_VAL_"):
+        return sum(abs(int(last) - int(first)) for first, last in _PAGES(line)) > _MAX_PAGES or bool(_ENDLESS(line))
+    return bool(_VAST_PLACE(line) or _VAST_FACTOR(line))
 
 
 def _load(lines: list[str]) -> list[Message] | None:

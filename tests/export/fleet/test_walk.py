@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 from export.compare.command import WORSE_EXIT_CODE
+from export.fleet.repository import read_repository
 from tests.edge.daemon.rig import Rig
-from tests.support import PROJECT, roadwatch
+from tests.support import PROJECT, refusal, roadwatch
 from tests.test_docs import fenced
 
 
@@ -31,3 +32,8 @@ def test_a_false_alarm_is_taught_away_while_a_true_one_stays(demo_folder, tmp_pa
     assert [(row["bundle"], row["need"]) for row in fleet("status")["vehicles"]] == [("2", "ok"), ("2", "in alarm")]
     assert "false alarms raised: 1 -> 0 of 1\n  true alarms raised: 1 -> 1 of 1" in done.stdout
     assert roadwatch("compare", "2.bundle", "1.bundle", "clips", cwd=folder, check=False).returncode == WORSE_EXIT_CODE
+    assert "it raises 1 true alarms, and drops 1 false ones" in done.stdout
+    terms = read_repository(folder / "repo").plan.releases[-1].terms
+    assert (terms.max_missed_percent, terms.max_extra_percent, terms.waive_comparison) == (100, 25, False)
+    roadwatch("export", "models/methane", "-o", "3.bundle", "--version", "3", cwd=folder)
+    assert "misses the true alarm" in refusal("fleet", "publish", "repo", "3.bundle", "--keys", "keys", cwd=folder)

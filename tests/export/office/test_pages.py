@@ -4,13 +4,15 @@ import time
 
 import pytest
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 
 from firmware_bridge.frames import Channel
 from tests.export.fleet.messages import PLUME, air_check, clip, collect, event, fault, heartbeat
 from tests.export.fleet.test_alarms import HOSTILE
 from tests.export.fleet.test_page import fill, texts
 from tests.export.office.rig import Office, Webhook
-from tests.support import wait_until
+from tests.export.office.test_access import PASSWORD
+from tests.support import roadwatch, wait_until
 from tests.training.pages import PHONE
 
 LEAK = {
@@ -74,5 +76,11 @@ def test_a_new_alarm_leads_with_no_reload_and_is_dealt_with_on_its_page(rig, bro
     on_paper = texts(browser, "h1, button")
     browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
     assert on_paper == ["Workshop job"]
+    roadwatch("fleet", "person", office.repo, "dispatch", "--look-only", input=PASSWORD, start_new_session=True)
+    shows("h1", "Sign in")
+    browser.find_element(By.NAME, "name").send_keys("dispatch")
+    browser.find_element(By.NAME, "password").send_keys(PASSWORD, Keys.ENTER)
+    shows("#alarm .state", "open again")
+    assert texts(browser, "main button") == ["Print a job"]
     office.kill()
     shows("#cut-off", "cannot reach the office")

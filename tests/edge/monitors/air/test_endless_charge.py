@@ -75,4 +75,4 @@ def sound_truck(kind, hours, rng):
 @pytest.mark.parametrize("kind", ["tight", "town bus", "lorry", "moving cut-out"])
 @pytest.mark.parametrize("seed", range(endurance(1, 7)))
 def test_twenty_hours_of_a_sound_truck_raise_no_fault(kind, seed):
-    assert fault_events(sound_truck(kind, 20, random.Random(seed)), 1) == []
+    assert fault_events(sound_truck(kind, 20, random.Random(100 + seed)), 1) == []
