@@ -12,7 +12,7 @@ from edge.scoring.alarms import Finding, HoldOff
 from edge.scoring.facts import SourceFacts
 from edge.scoring.monitor import Context, Line, ModelSpec, Monitor, Name, Readings, RowEvents
 from edge.scoring.records import Event, Severity, Verdict
-from firmware_bridge.channels import CH4, channel_of, conversion
+from firmware_bridge.channels import CH4, ColumnError, channel_of, conversion
 from firmware_bridge.formats.vehicle import channels as vehicle
 from firmware_bridge.frames import Channel
 
@@ -82,7 +82,7 @@ class LimitsSpec(ModelSpec, frozen=True, kw_only=True, tag="limits"):
 
     def for_source(self, facts: SourceFacts, column_of: Callable[[Channel], Channel | None]) -> Self:
         """A set point becomes two rules. On an analyser it marks the methane's frames instead."""
-        rules = list(self.rules)
+        rules = [rule for rule in self.rules if rule not in SHIPPED_RULES or _has_sure_units(rule, column_of)]
         for name, point in () if column_of(CH4) else facts.set_points.items():
             if (column := column_of(Channel(channel_of(name).name))) is None:
                 log.warning(f"There is no column {name!r}, so its set point is not checked.")
@@ -105,6 +105,19 @@ class LimitsSpec(ModelSpec, frozen=True, kw_only=True, tag="limits"):
             + (f", while {_in_words(rule.condition)}" if rule.condition else "")
             for rule in self.rules
         }
+
+
+def _has_sure_units(rule: LimitRule, column_of: Callable[[Channel], Channel | None]) -> bool:
+    """The shipped rules run unasked, and 3.5 bar of oil must never be taken for 3.5 kPa."""
+    for bound in filter(None, (rule.bound, rule.condition)):
+        if column := column_of(bound.channel):
+            try:
+                conversion(column, bound.channel.unit)
+            except ColumnError:
+                return False
+            if not column.unit and bound is rule.bound:
+                return False
+    return True
 
 
 def _in_words(bound: Bound) -> str:

@@ -48,6 +48,13 @@ def test_the_battery_is_judged_on_either_system(tmp_path, volts, rules):
     assert [rule for _, rule, _ in found] == rules
 
 
+@pytest.mark.parametrize("heading", ["oil_pressure", "oil_pressure (bar)", "oil_pressure (%)"])
+def test_a_shipped_rule_never_guesses_a_unit(tmp_path, heading):
+    columns, drive = f"{heading},engine_speed (rpm),coolant_temperature,battery_voltage (V)", [(30, "3.5,900,195,14")]
+    assert alarms(tmp_path, columns, drive) == []
+    assert alarms(tmp_path, columns, drive, "--unit", "coolant_temperature=degC") == [("open", "coolant_hot", "urgent")]
+
+
 def test_a_set_point_is_watched_on_a_vehicle(tmp_path):
     found = alarms(tmp_path, "coolant_temperature (degC)", [(20, 105)], "--set-point", "coolant_temperature=85,15")
     assert found == [("open", "coolant_temperature_above_set_point", "service")]
