@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import signal
 import subprocess
 from pathlib import Path
 
@@ -21,6 +22,7 @@ def run_office_demo(folder: Path) -> None:
     """Work in `folder` until it is interrupted. Raises RoadwatchError."""
     if taken := [name for name in ("logs", "repo", "keys", *_VEHICLES) if (folder / name).exists()]:
         raise RoadwatchError(f"{folder / taken[0]} exists already. Give --keep a new folder.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     simulation.write_logs(folder / "logs")
     write_faulty_log(folder / "logs/faulty.log", duration_s=300)
     (folder / "logs/sound.log").write_bytes(b"".join(Truck().frames([*parked(135), *driving(3000, random.Random(0))])))

@@ -44,6 +44,7 @@ class _Reply:
     """By address."""
     supported: set[int] = field(default_factory=set)
     refusal: str | None = None
+    without_codes: set[int] = field(default_factory=set)
     lamps: dict[int, tuple[str, ...]] = field(default_factory=dict)
 
 
@@ -64,6 +65,7 @@ class Elm327Decoder(Decoder):
         self._is_parked = self._goes_by_voltage = False
         self._refusal: str | None = None
         self._code_counts: dict[int, int] = {}
+        self._without_codes: set[int] = set()
         self._lamps: dict[int, tuple[str, ...]] = {}
         self.reset()
 
@@ -127,10 +129,12 @@ class Elm327Decoder(Decoder):
             self._refusal = None
             self.why_asleep = "The engine is off." if reply.supported else "The adapter is looking for the car."
         self._lamps |= reply.lamps
-        if reply.codes or reply.lamps:
+        self._without_codes |= reply.without_codes
+        if self._command == b"03":  # A unit's own list outranks its count, which some leave at 0.
+            reply.codes, self._without_codes = {unit: [] for unit in self._without_codes} | reply.codes, set()
+        if reply.codes:
             self._code_counts |= {address: len(set(codes)) for address, codes in reply.codes.items()}
-            counted = sum(self._code_counts.values())
-            reply.values[TROUBLE_CODES] = counted if reply.codes or counted else math.nan
+            reply.values[TROUBLE_CODES] = sum(self._code_counts.values())
         return reply
 
     def _plan_next_request(self, text: bytes, reply: _Reply) -> None:
@@ -217,7 +221,7 @@ def _add_message(reply: _Reply, address: int, message: bytes) -> None:
             reply.supported |= {0, *obd.supported(message)}  # A car that lists nothing has still answered.
         elif message[1] == obd.STATUS:
             reply.lamps[address] = ("malfunction",) * (message[2] >> 7)
-            reply.codes |= {} if message[2] & 0xFF else {address: []}
+            reply.without_codes |= set() if message[2] else {address}
         else:
             reply.values = dict(obd.readings(message)) | reply.values
     elif message[0] == obd.REFUSAL and message[2:3] != _PLEASE_WAIT:

@@ -92,7 +92,8 @@ def test_every_alarm_of_20_vehicles_is_listed_once_through_restarts_of_collector
     assert len(raised) == 51 * VEHICLES
     assert sorted((alarm["vehicle"], alarm["id"]) for alarm in alarms(operator)) == sorted(raised)
     assert stored_events(operator) == len(events)
-    assert {row["need"] for row in rows(operator).values()} == {"in alarm"}
+    # A medium plume is only a note, so each vehicle is well once its heartbeat has come.
+    wait_until(lambda: {row["need"] for row in rows(operator).values()} == {"ok"}, "every heartbeat")
 
 
 def test_what_a_killed_collector_had_read_but_not_stored_comes_again(rig, operator):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -66,5 +65,5 @@ def test_the_demo_prints_a_link_to_a_fleet_with_a_leaking_truck_and_a_plume(rig)
 
     wait_until(lambda: all(each in shown() for each in ("brakes are losing", "Methane is high")), "both alarms", 120)
     assert "leaflet" in shown("map")
-    demo.send_signal(signal.SIGINT)
+    demo.terminate()
     assert demo.wait() == 0
