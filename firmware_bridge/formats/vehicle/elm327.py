@@ -26,6 +26,7 @@ WAKING_CHANGE_V = 0.15
 """The adapter measures the battery by itself, in steps of 0.1 V. A parked car's voltage only creeps, so any larger step
 up or down is a sign of life that costs no request to the car.
 """
+_STATUS = b"01%02X" % obd.STATUS
 _VOLTAGES_KEPT = 60
 _CHARGING_V = 13.1
 _PLEASE_WAIT, _NOT_NOW = b"\x78", " 22"  # These two reasons end a refusal.
@@ -65,7 +66,6 @@ class Elm327Decoder(Decoder):
         self._is_parked = self._goes_by_voltage = False
         self._refusal: str | None = None
         self._code_counts: dict[int, int] = {}
-        self._without_codes: set[int] = set()
         self._lamps: dict[int, tuple[str, ...]] = {}
         self.reset()
 
@@ -87,6 +87,12 @@ class Elm327Decoder(Decoder):
         self._unfinished = unfinished[: MAX_REPLY_BYTES + 1]
         rows, reports, raw = [], [], []
         for text in texts:
+            if self._awaits_reply and self._command == _STATUS:
+                # It is read with the list of codes that follows, so that a stored row holds all that it was made from.
+                self._status_text = text[:MAX_REPLY_BYTES]
+                self._plan_next_request(text, _Reply())
+                continue
+            text, self._status_text = self._status_text + text, b""
             reply = self._read(text)
             self._is_parked &= not self._is_running(reply.values)
             if reply.values and (not self._is_parked or (reply.codes and self._refusal)):
@@ -129,9 +135,8 @@ class Elm327Decoder(Decoder):
             self._refusal = None
             self.why_asleep = "The engine is off." if reply.supported else "The adapter is looking for the car."
         self._lamps |= reply.lamps
-        self._without_codes |= reply.without_codes
-        if self._command == b"03":  # A unit's own list outranks its count, which some leave at 0.
-            reply.codes, self._without_codes = {unit: [] for unit in self._without_codes} | reply.codes, set()
+        # A unit's own list outranks its count, which some leave at 0.
+        reply.codes = {unit: [] for unit in reply.without_codes} | reply.codes
         if reply.codes:
             self._code_counts |= {address: len(set(codes)) for address, codes in reply.codes.items()}
             reply.values[TROUBLE_CODES] = sum(self._code_counts.values())
@@ -149,7 +154,7 @@ class Elm327Decoder(Decoder):
             self._start_over(self._asked_s + _RESET_S)
 
     def _start_over(self, at_s: float) -> None:
-        self._dialogue, self._awaits_reply = self._converse(), False
+        self._dialogue, self._awaits_reply, self._status_text = self._converse(), False, b""
         self.next_request_s, self._command = at_s, next(self._dialogue)[1]
 
     def _converse(self) -> _Dialogue:
@@ -186,7 +191,7 @@ class Elm327Decoder(Decoder):
             if self._asked_s >= codes_due_s:
                 codes_due_s = self._asked_s + CODES_EVERY_S
                 if obd.STATUS in supported:  # This gives the lamp, and some cars say in no other way that all is well.
-                    yield ASK_EVERY_S, b"01%02X" % obd.STATUS
+                    yield ASK_EVERY_S, _STATUS
                 yield ASK_EVERY_S, b"03"
             if self._is_running(values):
                 running_s = self._asked_s

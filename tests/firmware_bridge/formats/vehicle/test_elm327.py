@@ -145,3 +145,11 @@ def test_a_voltage_that_flickers_does_not_keep_the_car_awake():
     car.run(ASLEEP, 3600)
     asked = [car.run(ASLEEP | {"ATRV": volts}, 3)[0] for volts in ["12.6V", "12.5V", "12.6V", "12.7V"] * 300]
     assert len([at_s for part in asked for at_s in to_the_car(part)]) <= 3
+
+
+@pytest.mark.parametrize("replies", [{"03": "NO DATA"}, {"0101": "7E8 06 41 01 81 07 65 00"}])
+def test_stored_replies_give_the_same_codes_and_lamps_again(replies):
+    _, live = Car().run(RUNNING | replies, 15)
+    again = Elm327Decoder().replay(b"", None, [raw for block in live for raw in block.raw])
+    assert reports_of(live)
+    assert (rows_of(again), reports_of(again)) == (rows_of(live), reports_of(live))
