@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from edge.scoring.alarms import Finding, HoldOff
 from edge.scoring.facts import SourceFacts
 from edge.scoring.monitor import Context, Line, ModelSpec, Monitor, Name, Readings, RowEvents
-from edge.scoring.records import Event, Severity, Verdict
+from edge.scoring.records import Event, Severity, UnaskedVerdict, Verdict
 from firmware_bridge.channels import CH4, ColumnError, channel_of, conversion
 from firmware_bridge.formats.vehicle import channels as vehicle
 from firmware_bridge.frames import Channel
@@ -127,19 +127,9 @@ def _in_words(bound: Bound) -> str:
     return f"{bound.channel.name} is {' and '.join(sides)} {bound.unit or bound.channel.unit}".rstrip()
 
 
-class LimitsVerdict(Verdict, gc=False):
-    fault: bool | None
+class LimitsVerdict(UnaskedVerdict, gc=False):
     rules: tuple[str, ...] = ()
     reason: str | None = None
-
-    @property
-    def alarm(self) -> bool | None:
-        return self.fault
-
-    @property
-    def is_waiting(self) -> bool:
-        """The rules run unasked, so a vehicle that lacks their channels is not blind."""
-        return self.fault is None
 
 
 class LimitBroken(Finding, kw_only=True):
@@ -167,7 +157,7 @@ class _Test:
         return reading * self._scale + self._offset
 
     def holds(self, reading: float) -> bool:
-        return self.above < reading * self._scale + self._offset < self.below
+        return self.above < self.value(reading) < self.below
 
 
 _UNKNOWN = LimitsVerdict(None, reason="none of the channels that the rules watch has been read lately")

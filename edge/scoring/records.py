@@ -11,6 +11,12 @@ Phase = Literal["open", "update", "close"]
 Severity = Literal["urgent", "service", "note"]
 """Act now; plan a visit; or call nobody."""
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+ADVICE: dict[Severity, str] = {
+    "urgent": "Stop when it is safe, and call the workshop",
+    "service": "Tell the workshop, and plan a visit",
+    "note": "Nothing needs doing unless it lasts or a lamp comes on",
+}
+"""This is for an alarm that has no advice of its own."""
 Ending = Literal["passed", "gone", "person"]
 """The check passed; what was being checked is no longer there; or a person closed the alarm."""
 
@@ -35,6 +41,20 @@ class Verdict(msgspec.Struct, omit_defaults=True, gc=False):
     def longest_wait_s(self) -> float:
         """How long that may go on. Only a wait that has no limit is left out of a release's trial."""
         return math.inf if self.is_waiting else 0.0
+
+
+class UnaskedVerdict(Verdict, gc=False):
+    """For a monitor that runs unasked. Many vehicles never send what it reads, and are not blind for that."""
+
+    fault: bool | None
+
+    @property
+    def alarm(self) -> bool | None:
+        return self.fault
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.fault is None
 
 
 class Unscored(Verdict):
@@ -94,7 +114,7 @@ class AlarmEvent(Event, kw_only=True):
     count: int = 1
     """How often the condition has come since the alarm opened."""
     check: str = ""
-    """The check that failed, as a path such as `code/11/789/5`. A pass of `code/11` covers all below it."""
+    """The check that failed, as a path such as `fault/leak_down/air_supply`. A pass of a path covers all below it."""
     ended_by: Ending | msgspec.UnsetType = msgspec.UNSET
 
 

@@ -11,7 +11,7 @@ from securesystemslib.signer import CryptoSigner
 from edge.bundle.manifest import BundleError, decode_versioned
 from export.fleet.repository import refuse_if_served
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.files import atomic_write
+from firmware_bridge.files import write_file
 
 KEYS_FORMAT_VERSION = 1
 
@@ -38,8 +38,7 @@ class Keys:
         return self._description.exists()
 
     def describe(self, first_root_sha256: str) -> None:
-        with atomic_write(self._description, 0o600) as file:
-            file.write(msgspec.json.encode(_KeysFile(KEYS_FORMAT_VERSION, first_root_sha256)))
+        write_file(self._description, msgspec.json.encode(_KeysFile(KEYS_FORMAT_VERSION, first_root_sha256)), 0o600)
 
     def first_root_sha256(self) -> str:
         if not self.in_use:
@@ -57,8 +56,7 @@ class Keys:
         signer = CryptoSigner.generate_ed25519()
         path = self.path(role, signer.public_key.keyid)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with atomic_write(path, 0o600) as file:
-            file.write(signer.private_bytes)
+        write_file(path, signer.private_bytes, 0o600)
         return signer
 
     def signer(self, role: str, key_id: str) -> CryptoSigner:

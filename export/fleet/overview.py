@@ -40,7 +40,7 @@ class VehicleRow(msgspec.Struct, kw_only=True):
     id: str
     need: Need = "ok"
     alarms: list[str]
-    """Only alarms that are open and not labelled false are listed, newest first."""
+    """The open alarms to act on are listed, newest first."""
     blind: list[str]
     bundle: str | None
     planned: str | None

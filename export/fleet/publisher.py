@@ -36,7 +36,7 @@ from export.fleet.repository import (
     read_repository,
 )
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.files import atomic_write, sync_folder
+from firmware_bridge.files import sync_folder, write_file
 
 ONLINE_ROLES = (Targets.type, Snapshot.type, Timestamp.type)
 DEFAULT_DAYS = 30
@@ -63,8 +63,7 @@ def _write(path: Path, data: bytes) -> None:
     if not path.parent.is_dir():
         path.parent.mkdir()
         sync_folder(path.parent.parent)
-    with atomic_write(path) as file:
-        file.write(data)
+    write_file(path, data)
 
 
 def _only_publisher(repository: Path) -> AbstractContextManager[None]:

@@ -11,11 +11,10 @@ import msgspec
 
 from edge.bundle.manifest import Model
 from edge.monitors.codes.monitor import CodesSpec
-from edge.monitors.codes.records import ADVICE
 from edge.monitors.kinds import AnySpec
 from edge.monitors.limits import SHIPPED_RULES, Bound, LimitRule, LimitsSpec
 from edge.scoring.monitor import Line
-from edge.scoring.records import Severity
+from edge.scoring.records import ADVICE, Severity
 from edge.system.toml_files import load_toml, suggestion
 from export.models.folder import ConvertedModel
 from firmware_bridge import channels as gases
@@ -67,7 +66,8 @@ def read_rules(path: Path, trained_on: Sequence[Channel]) -> list[ConvertedModel
     """Raises RoadwatchError, or OSError."""
     file = load_toml(path, _RulesFile)
     rules = {rule.name: rule for rule in SHIPPED_RULES}
-    known = [*(Dbc(file.dbc, _signals_named(file)).channels if file.dbc and _signals_named(file) else ())]
+    signals = _signals_named(file)
+    known = [*Dbc(file.dbc, signals).channels] if file.dbc and signals else []
     known += [*map(channel_of, file.channels), *_BUILT_IN, *trained_on]
     try:
         for name in file.without:

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from edge.scoring.alarms import Finding
-from edge.scoring.records import Event, Severity, Verdict
+from edge.scoring.records import ADVICE, Event, Severity, Verdict
 
 KPA_A_PSI = 6.894757293168
 
@@ -15,10 +15,7 @@ UNITS: dict[Rule, str] = {
     "compressor_duty": "%",
     "endless_charge": "min",
 }
-_STOP, _VISIT = (
-    "Stop when it is safe, and call the workshop",
-    "Have the workshop check the compressor, and look for leaks",
-)
+_STOP, _VISIT = ADVICE["urgent"], "Have the workshop check the compressor, and look for leaks"
 _WORDS: dict[Rule, tuple[Severity, str, str]] = {
     "leak_down": ("urgent", "Air brakes are losing pressure", _STOP),
     "low_pressure": ("urgent", "Air brake pressure is too low", _STOP),

@@ -3,29 +3,13 @@
 from typing import ClassVar
 
 from edge.scoring.alarms import Finding
-from edge.scoring.records import Severity, Verdict
-
-ADVICE: dict[Severity, str] = {
-    "urgent": "Stop when it is safe, and call the workshop",
-    "service": "Tell the workshop, and plan a visit",
-    "note": "Nothing needs doing unless it lasts or a lamp comes on",
-}
+from edge.scoring.records import UnaskedVerdict
 
 
-class CodesVerdict(Verdict, gc=False):
-    fault: bool | None
+class CodesVerdict(UnaskedVerdict, gc=False):
     active: int | None
     """How many trouble codes there are."""
     reason: str | None = None
-
-    @property
-    def alarm(self) -> bool | None:
-        return self.fault
-
-    @property
-    def is_waiting(self) -> bool:
-        """Many trucks keep their codes off the connector that a gateway is given."""
-        return self.fault is None
 
 
 class UnitFinding(Finding, kw_only=True):

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from edge.monitors.codes.records import ADVICE, SensorFailed, TroubleCode, UnitFinding
+from edge.monitors.codes.records import SensorFailed, TroubleCode, UnitFinding
 from edge.monitors.codes.words import code_in_words, unit_in_words
 from edge.scoring.alarms import MAX_OPEN, Alarms
-from edge.scoring.records import SEVERITIES, Ending, Event, Severity
+from edge.scoring.records import ADVICE, SEVERITIES, Ending, Event, Severity
 from firmware_bridge.formats.vehicle.j1939 import TRAILER_ADDRESSES
 from firmware_bridge.frames import Report
 

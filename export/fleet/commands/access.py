@@ -15,7 +15,7 @@ from export.fleet.logins import MIN_PASSWORD_CHARACTERS, put_person, put_vehicle
 from export.fleet.office_folder import OfficeFolder
 from export.fleet.repository import check_is_repository, refuse_if_served
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.files import atomic_write, check_not_an_input
+from firmware_bridge.files import check_not_an_input, write_file
 from firmware_bridge.flags import PATH
 
 
@@ -56,8 +56,7 @@ def enrol(repo: Path, vehicle: str, output: Path, reports: Path | None) -> None:
     # A login is replaced only once the file that holds the new one is safe.
     with open_reports(reports_path(repo, reports)) as database, database.transaction():
         is_again = put_vehicle(database, vehicle, enrolment.password)
-        with atomic_write(output, 0o600) as file:
-            file.write(msgspec.json.format(msgspec.json.encode(enrolment)))
+        write_file(output, msgspec.json.format(msgspec.json.encode(enrolment)), 0o600)
     click.echo(f"Wrote {output}, for the office at {addresses.url}. On the gateway: sudo roadwatch setup {output.name}")
     if is_again:
         click.echo(f"{vehicle}'s earlier enrolment no longer works.")

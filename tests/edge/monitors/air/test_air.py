@@ -152,7 +152,8 @@ def test_a_rise_in_duty_is_a_fault_even_where_the_compressor_cannot_keep_up(says
     truck.leak_psi_per_min = psi_per_min
     assert (faults(healthy), max(figures(healthy, "compressor_duty")) < 15) == ([], True)
     raised = {rule for _, rule in faults(gateway.hear(*truck.frames(driving(2500, rng))))}
-    assert len(raised & {"compressor_duty", "endless_charge"}) == 1
+    rule = "endless_charge" if says_when_charging and psi_per_min == 70 else "compressor_duty"
+    assert raised & {"compressor_duty", "endless_charge"} == {rule}
     assert set(faults(gateway.pipeline.relearn("air"))) == {("fault_cleared", rule) for rule in raised}
 
 
