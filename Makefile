@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint soak results benchmark fuzz tested-versions clean
+.PHONY: demo test lint soak results benchmark fuzz deb vm-test tested-versions clean
 
 demo: $(VENV)/.train  ## Simulate a vehicle, train, export, and watch the daemon catch its faults
 	$(BIN)/roadwatch demo
@@ -28,6 +28,13 @@ benchmark: $(VENV)/.peers  ## Measure speed and memory beside the peers; needs R
 
 fuzz: $(VENV)/.fuzz  ## Fuzz each decoder and loader for ten minutes
 	$(BIN)/python -m tests.fuzz
+
+deb: $(BIN)/python  ## Build the Debian packages into dist/; needs debhelper
+	for release in 12 13; do for architecture in arm64 amd64; do \
+		PIP=$(abspath $(BIN))/pip packaging/build $$release $$architecture dist || exit; done; done
+
+vm-test: $(VENV)/.dev  ## Install the package in a booted guest, and cut its power; see docs/install.md
+	$(BIN)/pytest tests/vm --timeout 7200 -x -v -s
 
 tested-versions: $(VENV)/.dev  ## Record the versions that are installed now
 	$(BIN)/pip freeze --exclude-editable > tested-versions.txt

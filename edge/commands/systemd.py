@@ -1,14 +1,13 @@
 """`roadwatch systemd`."""
 
 import logging
-import sysconfig
 from pathlib import Path
 
 import click
 
 from edge.daemon.config import Config, load_config
 from edge.system.state import SYSTEM_STATE
-from edge.system.systemd import DEFAULT_CONFIG, DEFAULT_LISTEN, fitted_units
+from edge.system.systemd import DEFAULT_CONFIG, DEFAULT_LISTEN, fitted_unit, own_command, unit_settings
 from firmware_bridge.files import write_file
 from firmware_bridge.flags import PATH
 from firmware_bridge.transports.transport import listening_address
@@ -36,6 +35,7 @@ log = logging.getLogger(__name__)
 def systemd(folder: Path, config_file: Path, listen: tuple[str, int]) -> None:
     """Write the units of the daemon, the updater and the cab's page into DIR.
 
+    This is for a system image of your own, as `roadwatch setup` needs no such step.
     Run it again after a change to the config's `memory_budget_mib` or `state`.
 
     \b
@@ -47,12 +47,12 @@ def systemd(folder: Path, config_file: Path, listen: tuple[str, int]) -> None:
     else:
         config = Config()
         log.warning(f"There is no {config_file} yet, so the units assume the default budget and state folder.")
-    command = Path(sysconfig.get_path("scripts"), "roadwatch")
     state, address = config.state or SYSTEM_STATE, "{}:{}".format(*listen)
-    units = fitted_units(command, config_file.absolute(), state, config.memory_budget_mib, address)
+    units = unit_settings(own_command(), config_file.absolute(), state, config.memory_budget_mib, address)
+    units["roadwatch-update.timer"] = {}
     folder.mkdir(parents=True, exist_ok=True)
-    for name, text in units.items():
-        write_file(folder / name, text.encode(), mode=0o644)
+    for name, settings in units.items():
+        write_file(folder / name, fitted_unit(name, settings).encode(), mode=0o644)
     to_enable = "roadwatch.service" + " roadwatch-update.timer" * (config.update is not None)
     to_enable += " roadwatch-watch.service" * (address != DEFAULT_LISTEN)
     log.info(f"Wrote {', '.join(units)} in {folder}.")

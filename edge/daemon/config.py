@@ -18,7 +18,16 @@ from firmware_bridge.flags import Flag
 from firmware_bridge.formats.decoder import Decoder, Poll
 from firmware_bridge.formats.registry import FORMATS, FormatName, make_decoder
 from firmware_bridge.profiles import DeviceName, load_profile, with_profile
-from firmware_bridge.transports.transport import DEFAULT_BAUD, Address, Baud, DataBits, LineSettings, Parity, StopBits
+from firmware_bridge.transports.transport import (
+    DEFAULT_BAUD,
+    Address,
+    Baud,
+    DataBits,
+    LineSettings,
+    Parity,
+    StopBits,
+    listening_address,
+)
 
 CONFIG_FORMAT_VERSION = 1
 MAX_SOURCES = 16
@@ -106,6 +115,22 @@ class JournalSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_mib: Annotated[float, msgspec.Meta(ge=1, le=2**20)] = 1024.0
 
 
+class CabSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """`roadwatch setup` serves the cab's page by these."""
+
+    listen: str = "0.0.0.0:8377"
+    hotspot: str | None = None
+    """This names the gateway's own Wi-Fi network."""
+    hotspot_password: str | None = None
+
+    def __post_init__(self) -> None:
+        listening_address(self.listen)
+        if self.hotspot is not None and not 0 < len(self.hotspot.encode()) <= 32:
+            raise ValueError("`hotspot` is a name of up to 32 characters")
+        if self.hotspot_password is not None and not re.fullmatch(r"[ -~]{8,63}", self.hotspot_password):
+            raise ValueError("`hotspot_password` is 8 to 63 letters, digits and signs, with no accents")
+
+
 class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     format_version: int = CONFIG_FORMAT_VERSION
     vehicle: str | None = None
@@ -117,6 +142,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     journal: JournalSettings = JournalSettings()
     mqtt: MqttSettings | None = None
     update: UpdateSettings | None = None
+    cab: CabSettings | None = None
 
     def __post_init__(self) -> None:
         if self.vehicle is not None and not _PLAIN_NAME.fullmatch(self.vehicle):

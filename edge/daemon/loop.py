@@ -9,6 +9,7 @@ import time
 from itertools import pairwise
 
 from edge import __version__
+from edge.bundle.manifest import BUNDLE_FORMAT_VERSION
 from edge.daemon.config import board_name
 from edge.daemon.run_clock import RunClock
 from edge.daemon.scorer import LiveScorer
@@ -61,10 +62,12 @@ class Daemon:
         """Each port gets one bounded read, so that a flood on one starves neither the others nor the watchdog."""
         blocked = [descriptor for sink in self._sinks.all for descriptor in sink.blocked_on]
         due_s = min(self._next_tick_s, self._announcer.next_deadline_s)
+        # A source that is off is seen to only at the ticks, so that a parked gateway sleeps between them.
         for source in self._polled:
-            due_s = min(due_s, source.ask(time.monotonic()))
+            ask_s = source.ask(time.monotonic())
+            due_s = due_s if source.is_off else min(due_s, ask_s)
         for source in self._timed:
-            due_s = min(due_s, source.port.next_read_s if source.port else math.inf)
+            due_s = due_s if source.is_off or not source.port else min(due_s, source.port.next_read_s)
         readable, writable, _ = select.select(self._descriptors, blocked, (), max(due_s - time.monotonic(), 0))
         for descriptor in readable:
             if descriptor in self._open:
@@ -179,6 +182,7 @@ class Daemon:
             run=self._run,
             board=self._board,
             software=__version__,
+            newest_bundle_format=BUNDLE_FORMAT_VERSION,
             gateway_time=stamp.gateway_time,
             run_started=stamp.run_started,
             monotonic_s=now_s,

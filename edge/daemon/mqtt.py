@@ -18,6 +18,7 @@ TLS_PORT, PLAIN_PORT = 8883, 1883
 MAX_REQUEST_BYTES = 4096
 """A vehicle tells an MQTT 5 broker to pass on nothing larger."""
 _RECONNECT_DELAY_S = (1, 30)
+_WAKES_A_KEEPALIVE = 5
 
 Subject = Literal["events", "clips", "heartbeat", "presence", "resend"]
 
@@ -89,17 +90,23 @@ def make_client(
 ) -> "Client":
     """Make a client that connects, and keeps reconnecting, once its loop runs. Raises RoadwatchError or OSError."""
     from paho.mqtt.client import Client  # paho costs 10 MiB, which a gateway with no broker never pays.
-    from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+    from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
     from paho.mqtt.packettypes import PacketTypes
     from paho.mqtt.properties import Properties
 
+    class RestingClient(Client):
+        """paho's thread would wake every second. It needs to only for its pings, since all else wakes it."""
+
+        def loop_forever(self, timeout: float = 1.0, retry_first_connection: bool = False) -> MQTTErrorCode:
+            return super().loop_forever(settings.keepalive_s / _WAKES_A_KEEPALIVE, retry_first_connection)
+
     properties = None
     if version_5:
-        client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTProtocolVersion.MQTTv5)
+        client = RestingClient(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTProtocolVersion.MQTTv5)
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.MaximumPacketSize = MAX_REQUEST_BYTES
     else:
-        client = Client(CallbackAPIVersion.VERSION2, client_id, clean_session)
+        client = RestingClient(CallbackAPIVersion.VERSION2, client_id, clean_session)
     if settings.tls:
         client.tls_set_context(_tls_context(settings))
     if settings.username:

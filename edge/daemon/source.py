@@ -85,6 +85,10 @@ class Source:
     def is_polled(self) -> bool:
         return self._decoder.next_request_s < math.inf
 
+    @property
+    def is_off(self) -> bool:
+        return self.outages.now == "lost"
+
     def ask(self, now_s: float) -> float:
         """Send a polled device its next request, if that is due. Returns when to call again."""
         if self.port and now_s >= self._decoder.next_request_s:

@@ -1,9 +1,6 @@
 """What a daemon says about itself: in its state folder for `roadwatch status`, and as its heartbeat."""
 
-import fcntl
-import os
 import time
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
@@ -69,6 +66,7 @@ class Status(msgspec.Struct, kw_only=True):
     """New at each start. It begins every id of that run."""
     board: str | None = None
     software: str | None = None
+    newest_bundle_format: int | None = None
     gateway_time: float | None = None
     run_started: float | None = None
     """The true time at an uptime of 0, once that is known."""
@@ -84,6 +82,11 @@ class Status(msgspec.Struct, kw_only=True):
     uplink: UplinkStatus | None = None
     stdout_dropped: int = 0
 
+    @property
+    def is_idle(self) -> bool:
+        is_off = (source.state in ("parked", "silent", "absent") for source in self.sources.values())
+        return self.daemon == "running" and all(is_off)
+
 
 def current_status(state: StateFolder) -> Status:
     """The daemon's last word. If that is not fresh, its counts stand but its levels are unknown.
@@ -91,13 +94,14 @@ def current_status(state: StateFolder) -> Status:
     Raises RoadwatchError or OSError.
     """
     state.check()
-    status = _stored_status(state.status)
-    if is_locked := state.is_locked():
-        spare = state.spare_status
-        is_the_daemons = spare.is_file() and spare.stat().st_uid in (0, os.geteuid(), state.path.stat().st_uid)
-        for found in [status, *([_stored_status(spare)] if is_the_daemons else [])]:
-            if found.daemon == "running" and 0 <= time.monotonic() - (found.monotonic_s or 0) < UNRESPONSIVE_AFTER_S:
-                return found
+    is_locked = state.is_locked()
+    try:
+        status = msgspec.json.decode(state.status_document(is_locked), type=Status)
+    except (FileNotFoundError, ValueError):  # It is never synced, so a power cut may leave anything in it.
+        status = Status(daemon="stopped")
+    is_fresh = 0 <= time.monotonic() - (status.monotonic_s or 0) < UNRESPONSIVE_AFTER_S
+    if is_locked and status.daemon == "running" and is_fresh:
+        return status
     if is_locked and status.daemon == "running":
         status.daemon = "unresponsive"
     else:
@@ -111,12 +115,3 @@ def current_status(state: StateFolder) -> Status:
     if status.uplink:
         status.uplink.connected = False
     return status
-
-
-def _stored_status(path: Path) -> Status:
-    try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
-            return msgspec.json.decode(file.read(), type=Status)
-    except (FileNotFoundError, ValueError):  # It is never synced, so a power cut may leave anything in it.
-        return Status(daemon="stopped")

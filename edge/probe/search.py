@@ -15,6 +15,7 @@ from firmware_bridge.transports.serial_port import SerialPort
 from firmware_bridge.transports.transport import Address, LineSettings, PortAbsentError, Transport, open_transport
 
 BAUDS = (115_200, 9600, 19_200, 38_400, 57_600, 4800, 230_400, 460_800, 921_600, 2400, 1200)
+USUAL_WAIT_S = 25
 _MAX_SAMPLE_BYTES = 131_072
 _LOOK_EVERY_S = 0.25
 _ENOUGH_FRAMES, _ENOUGH_S = 3, 1.5
@@ -46,14 +47,16 @@ class Search:
     def __init__(
         self, address: Address, line: LineSettings, bauds: Sequence[int], wait_s: float, may_ask: bool
     ) -> None:
-        self._address, self._line, self._wait_s, self._may_ask = address, line, wait_s, may_ask
+        if address.scheme == "mqtt":
+            address = load_profile("li7810").address(address)  # This is the one broker whose topic is known.
+        self.address, self._line, self._wait_s, self._may_ask = address, line, wait_s, may_ask
         self._bauds: Sequence[int | None] = [None] if address.scheme else bauds
         self._ending: PortAbsentError | None = None
         self._tried: list[Reception] = []
 
     def run(self) -> Reception:
         """Returns one with an identity. Raises RoadwatchError, which says what was seen and what to try."""
-        with closing(open_transport(self._address, self._line._replace(baud=self._bauds[0] or BAUDS[0]))) as port:
+        with closing(open_transport(self.address, self._line._replace(baud=self._bauds[0] or BAUDS[0]))) as port:
             heard = self._listen(port, self._bauds[0], _QUIET_BEFORE_ASKING_S if self._may_ask else self._wait_s)
             if self._may_ask and not heard.sample:
                 heard = self._ask(port) or self._listen(port, self._bauds[0], self._wait_s)
@@ -139,9 +142,9 @@ class Search:
 
     def _silence(self) -> str:
         ask = "" if self._may_ask else " A Picarro or an ELM327 speaks only when asked: try again with --ask."
-        wiring = "" if self._address.scheme else " Two computers, as an analyser and a Pi are, need a null-modem cable."
+        wiring = "" if self.address.scheme else " Two computers, as an analyser and a Pi are, need a null-modem cable."
         return (
-            f"Nothing came from {self._address} in {self._wait_s:g} s.{ask} "
+            f"Nothing came from {self.address} in {self._wait_s:g} s.{ask} "
             f"Check that the device is on, and that its output is switched on.{wiring}"
         )
 

@@ -1,5 +1,6 @@
 """The folder in which a gateway keeps all that it must remember, and the lock that gives it one owner."""
 
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
@@ -48,9 +49,17 @@ class StateFolder(msgspec.Struct, frozen=True):
 
     @property
     def spare_status(self) -> Path:
-        """A daemon whose folder has turned read-only writes its status here, in memory. Raises OSError."""
+        """A daemon that is idle, or whose folder is read-only, writes its status here, in memory. Raises OSError."""
         folder = self.path.stat()
         return Path(f"/dev/shm/roadwatch-{folder.st_dev}-{folder.st_ino}.json")
+
+    def status_document(self, is_running: bool) -> bytes:
+        """Return the daemon's last status, from wherever it wrote that. Raises OSError."""
+        with suppress(OSError):
+            owners = 0, os.geteuid(), self.path.stat().st_uid  # Anyone can make a file of the spare's name.
+            if is_running and self.spare_status.lstat().st_uid in owners and (found := _read(self.spare_status)):
+                return found
+        return _read(self.status)
 
     @property
     def _version_file(self) -> Path:
@@ -99,3 +108,10 @@ class StateFolder(msgspec.Struct, frozen=True):
             return None
         refuse_if_newer(f"State folder {self.path}", version, STATE_FORMAT_VERSION)
         return version
+
+
+def _read(path: Path) -> bytes:
+    """The daemon rewrites its status in place, under a lock."""
+    with path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        return file.read()

@@ -1,6 +1,5 @@
 """What the page reads of a state folder: the parts that it shows of the daemon's status, and the journal's plumes."""
 
-import fcntl
 from contextlib import suppress
 
 import msgspec
@@ -76,10 +75,10 @@ class PlumeEvent(msgspec.Struct):
 
 def read_status(state: StateFolder) -> ShownStatus:
     """One that cannot be read, or that a killed daemon left, is that of a stopped daemon."""
-    with suppress(OSError, ValueError), state.status.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
-        status = msgspec.json.decode(file.read(), type=ShownStatus)
-        return status if state.is_locked() else msgspec.structs.replace(status, daemon="stopped")
+    with suppress(OSError, ValueError):
+        is_running = state.is_locked()
+        status = msgspec.json.decode(state.status_document(is_running), type=ShownStatus)
+        return status if is_running else msgspec.structs.replace(status, daemon="stopped")
     return ShownStatus()
 
 

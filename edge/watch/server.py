@@ -64,7 +64,7 @@ class PageServer(socketserver.ThreadingTCPServer):
         self._view = 0.0, b""
 
     def links(self) -> list[str]:
-        hosts = _own_addresses() if self._address.is_unspecified else [str(self._address)]
+        hosts = own_addresses() if self._address.is_unspecified else [str(self._address)]
         port, query = self.socket.getsockname()[1], f"?token={self.token}" if self.token else ""
         return [f"http://{f'[{host}]' if ':' in host else host}:{port}/{query}" for host in hosts]
 
@@ -142,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-def _own_addresses() -> list[str]:
+def own_addresses() -> list[str]:
     """The IPv4 address of each network that this computer is on, and its name there."""
     found = []
     with socket.socket() as any_socket:

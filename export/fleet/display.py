@@ -22,12 +22,12 @@ def overview_text(overview: Overview, now: float, *, everything: bool) -> str:
         (row.version, row.reach, row.planned, row.proven, row.on_trial, row.rejecting) for row in overview.releases
     ]
     listed = vehicles if everything or len(vehicles) <= MAX_LISTED else []
-    rows = [(row.id, row.bundle, row.planned, row.phase, last_heard(row, now)) for row in listed]
+    rows = [(row.id, row.bundle, row.planned, row.phase, last_heard(row, now), row.software) for row in listed]
     parts = (
         _attention(vehicles, now, everything),
         [f"Plan {overview.plan}. Vehicles that have reported: {len(vehicles):,}.", *_summary(overview, now)],
         table_lines(("release", "goes to", "planned", "proven", "on trial", "rejecting"), releases),
-        table_lines(("vehicle", "runs", "planned", "state", "last heard"), rows),
+        table_lines(("vehicle", "runs", "planned", "state", "last heard", "software"), rows),
         _troubles(vehicles, everything),
     )
     return "\n\n".join("\n".join(map(printable, lines)) for lines in parts if lines)
@@ -93,6 +93,9 @@ def _summary(overview: Overview, now: float) -> list[str]:
     lines = [f"The {role} metadata {when} ({dates}).{advice}"]
     if running := Counter(row.bundle or "no bundle" for row in overview.vehicles).most_common(MAX_LISTED):
         lines.append("Running: " + ", ".join(f"{count:,} on {version}" for version, count in running) + ".")
+    if software := Counter(filter(None, (row.software for row in overview.vehicles))).most_common(MAX_LISTED):
+        lines.append("Software: " + ", ".join(f"{count:,} on {version}" for version, count in software) + ".")
+    lines += [f"Too old for {row.version}: {row.too_old:,}." for row in overview.releases if row.too_old]
     if owing := [row.id for row in overview.vehicles if row.events_missing]:
         lines.append(f"Asked to send again what the broker lost: {_some(owing)}.")
     if duplicates := [row.id for row in overview.vehicles if row.duplicate]:

@@ -42,6 +42,7 @@ class VehicleRow(msgspec.Struct, kw_only=True):
     alarms: list[str]
     """The open alarms to act on are listed, newest first."""
     blind: list[str]
+    software: str | None
     bundle: str | None
     planned: str | None
     phase: str
@@ -66,6 +67,8 @@ class ReleaseRow(msgspec.Struct, frozen=True, kw_only=True):
     proven: int
     on_trial: int
     rejecting: int
+    too_old: int
+    """So many vehicles have software that cannot read it, whether or not it is planned for them."""
 
 
 class Overview(msgspec.Struct, frozen=True, kw_only=True):
@@ -89,9 +92,15 @@ def troubles_of(vehicle: Vehicle) -> list[Trouble]:
     return troubles
 
 
-def _troubles_of_gateway(vehicle: Vehicle, now: float) -> Iterator[Trouble]:
+def _troubles_of_gateway(vehicle: Vehicle, too_new: str | None, now: float) -> Iterator[Trouble]:
+    if too_new:
+        yield Trouble("too old for", too_new, f"its software is {_software_of(vehicle)}, and needs an upgrade")
     if vehicle.reinstalled and now - vehicle.reinstalled < REINSTALLED_SHOWN_S:
         yield Trouble("new installation", None, "its card or journal was replaced, or a second gateway uses its id")
+
+
+def _software_of(vehicle: Vehicle) -> str | None:
+    return vehicle.software or ("2.0.0 or older" if vehicle.runs else None)
 
 
 def is_unwatched(alarm: Alarm, vehicle: Vehicle, now: float) -> bool:
@@ -123,11 +132,19 @@ def overview(
             blind[alarm.vehicle][alarm.source or "gateway"] = alarm.summary
         elif alarm.is_to_act_on:
             alarms[alarm.vehicle].append(alarm.summary + " (forgotten by the vehicle)" * alarm.forgotten)
+    formats = {release.version: published.bundle_format(release) for release in plan.releases}
+    readers = Counter(vehicle.newest_bundle_format for vehicle in vehicles.values() if vehicle.runs)
+
+    def too_new(release: Release | None, vehicle: Vehicle) -> str | None:
+        is_unreadable = release and vehicle.runs and formats[release.version] > vehicle.newest_bundle_format
+        return release.version if release and is_unreadable else None
+
     rows = [
         VehicleRow(
             id=name,
             alarms=alarms[name][::-1],
             blind=_blindness(vehicle, blind[name]),
+            software=_software_of(vehicle),
             bundle=vehicle.bundle,
             planned=release.version if (release := plan.release_for(name)) else None,
             phase=phase_of(vehicle),
@@ -136,7 +153,7 @@ def overview(
             heard_unsure=vehicle.is_heard_unsure,
             quiet=vehicle.heard is None or now - vehicle.heard > quiet_after_s,
             duplicate=vehicle.duplicate_seen is not None and now - vehicle.duplicate_seen < DUPLICATE_SHOWN_S,
-            troubles=[*troubles_of(vehicle), *_troubles_of_gateway(vehicle, now)],
+            troubles=[*troubles_of(vehicle), *_troubles_of_gateway(vehicle, too_new(release, vehicle), now)],
             events_missing=sum(last - first + 1 for each in vehicle.installations[-1:] for first, last in each.lost),
         )
         for name, vehicle in vehicles.items()
@@ -154,6 +171,7 @@ def overview(
             proven=proven[release.sha256],
             on_trial=on_trial[release.version],
             rejecting=rejecting[release.sha256],
+            too_old=sum(count for newest, count in readers.items() if newest < formats[release.version]),
         )
         for release in plan.releases
     ]

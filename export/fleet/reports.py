@@ -22,6 +22,7 @@ MAX_REPORT_BYTES = 16 * 1024
 UNREADABLE_SHOWN_S = 86_400
 _REMEMBERED_RUNS = _REMEMBERED_INSTALLATIONS = 4
 _MAX_UNHEARD_S = 86_400
+_BUNDLE_FORMAT_OF_2_0 = 2
 
 _Shape = TypeVar("_Shape")
 
@@ -42,6 +43,7 @@ class Vehicle(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     online: bool | None = None
     software: str | None = None
     """Gateways up to 2.0.0 do not say."""
+    newest_bundle_format: int = _BUNDLE_FORMAT_OF_2_0
     bundle: str | None = None
     update: UpdateStatus | None = None
     """None for a daemon that runs a fixed bundle."""
@@ -138,6 +140,7 @@ class Heartbeat(msgspec.Struct):
     run_started: Seconds | None = None
     board: Name | None = None
     software: Name | None = None
+    newest_bundle_format: Number = _BUNDLE_FORMAT_OF_2_0
     bundle: Name | None = None
     update: UpdateStatus | None = None
     sources: dict[Name, ReportedSource] = {}
@@ -195,6 +198,7 @@ def after_heartbeat(vehicle: Vehicle, heartbeat: Heartbeat, message: Message, ma
         installations=_installations_after(vehicle, heartbeat),
         reinstalled=message.received if is_reinstalled else vehicle.reinstalled,
         software=heartbeat.software,
+        newest_bundle_format=heartbeat.newest_bundle_format,
         bundle=heartbeat.bundle,
         update=heartbeat.update,
         problem=vehicle.problem if check and check.outcome == "failed" else problem,

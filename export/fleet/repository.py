@@ -1,8 +1,10 @@
 """Reading a fleet's repository. It is verified first, so that what was changed in a served folder is never signed."""
 
+import functools
 import hashlib
 import itertools
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +13,9 @@ from typing import Any
 from tuf.api.exceptions import RepositoryError
 from tuf.api.metadata import Metadata, MetaFile, Root, Snapshot, Targets, Timestamp
 
-from edge.update.repository import METADATA, PLAN_TARGET, Plan, decode_plan, plan_name, stamp_of
+from edge.bundle.archive import open_archive
+from edge.bundle.manifest import BundleError
+from edge.update.repository import METADATA, PLAN_TARGET, Plan, Release, bundle_name, decode_plan, plan_name, stamp_of
 from firmware_bridge.errors import RoadwatchError
 
 
@@ -24,10 +28,22 @@ class Published:
     snapshot: Snapshot
     targets: Targets
     plan: Plan
+    folder: Path
+
+    def bundle_format(self, release: Release) -> int:
+        return _format_of(self.folder / bundle_name(release.sha256))
 
     @property
     def expiries(self) -> dict[str, datetime]:
         return {role.type: role.expires for role in (self.timestamp, self.snapshot, self.targets, self.root)}
+
+
+@functools.cache
+def _format_of(bundle: Path) -> int:
+    """A bundle that cannot be read is too new for nobody. The vehicles that fetch it report what is wrong with it."""
+    with suppress(BundleError, OSError), open_archive(bundle) as archive:
+        return archive.manifest.format_version
+    return 0
 
 
 def metadata_path(repository: Path, role: str, version: int) -> Path:
@@ -74,7 +90,7 @@ def read_repository(repository: Path, first_root_sha256: str | None = None) -> P
         raise RoadwatchError(
             f"{repository} was changed or damaged since it was signed ({error}). Restore it from a copy."
         ) from error
-    return Published(root, timestamp, snapshot, targets, decode_plan(document))
+    return Published(root, timestamp, snapshot, targets, decode_plan(document), repository)
 
 
 def is_rotation_due(repository: Path, first_root_sha256: str) -> bool:

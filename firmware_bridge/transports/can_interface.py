@@ -34,6 +34,7 @@ _LISTEN_ONLY: dict[str, dict[str, Any]] = {
 _MOST_FRAMES_A_READ = 2048
 _MOST_FRAMES_WAITING = 16_384  # This is over four seconds of a full bus.
 _DRIVER_PATIENCE_S = 0.1
+_QUIET_WAIT_S = 30.0  # On a silent bus, the thread sleeps in the driver until a frame comes.
 _SOCKET_BUFFER_BYTES = 2**21  # The kernel grants what its own limit allows.
 _MAX_STAMP_ERROR_S = 5.0
 
@@ -90,10 +91,11 @@ class CanInterface(BusPort):
         while not self._closing.is_set():
             if message is None:
                 self._closing.wait(READ_EVERY_S)
-            else:
-                if abs((late_s := time.time() - message.timestamp) - offset_s) > _MAX_STAMP_ERROR_S:
-                    offset_s = late_s  # Some adapters count from their own start.
-                self._lines.append(candump_line(message, message.timestamp + offset_s))
+                message = bus.recv(_QUIET_WAIT_S)
+                continue
+            if abs((late_s := time.time() - message.timestamp) - offset_s) > _MAX_STAMP_ERROR_S:
+                offset_s = late_s  # Some adapters count from their own start.
+            self._lines.append(candump_line(message, message.timestamp + offset_s))
             message = bus.recv(0)
 
 

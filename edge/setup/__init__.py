@@ -1,0 +1,1 @@
+"""Fitting a gateway: finding its devices, writing its config, and making the system follow that."""
