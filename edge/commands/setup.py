@@ -97,7 +97,7 @@ def _read(path: Path) -> Enrolment:
 
 def _offer(probed: Probed, file: ConfigFile, asks: bool, is_named: bool) -> None:
     port, report = probed.port, probed.report
-    click.echo(printable(f"\n{port}: {probed.problem}".rstrip()))
+    click.echo("\n" + printable(f"{port}: {probed.problem}".rstrip()))
     if report is None:
         return
     click.echo("\n".join(printable(f"  {line}") for line in report.remarks))
@@ -172,7 +172,7 @@ def _show_links(cab: CabSettings) -> None:
     hosts = own_addresses() if host in ("0.0.0.0", "::") else [host]
     if cab.hotspot:
         hosts = [HOTSPOT_ADDRESS]
-        click.echo(printable(f"\nJoin the Wi-Fi network {cab.hotspot}, whose password is {cab.hotspot_password}"))
+        click.echo("\n" + printable(f"Join the Wi-Fi network {cab.hotspot}, whose password is {cab.hotspot_password}"))
         _show_qr_code(make_wifi_data(cab.hotspot, cab.hotspot_password, "WPA"))
     query, deadline_s = "", time.monotonic() + _START_WAIT_S
     while not query and time.monotonic() < deadline_s:  # The page's service makes the token as it first starts.

@@ -9,7 +9,6 @@ import time
 from itertools import pairwise
 
 from edge import __version__
-from edge.bundle.manifest import BUNDLE_FORMAT_VERSION
 from edge.daemon.config import board_name
 from edge.daemon.run_clock import RunClock
 from edge.daemon.scorer import LiveScorer
@@ -182,7 +181,6 @@ class Daemon:
             run=self._run,
             board=self._board,
             software=__version__,
-            newest_bundle_format=BUNDLE_FORMAT_VERSION,
             gateway_time=stamp.gateway_time,
             run_started=stamp.run_started,
             monotonic_s=now_s,

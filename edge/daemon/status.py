@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from edge.bundle.manifest import BUNDLE_FORMAT_VERSION
 from edge.journal.entries import JournalHealth
 from edge.scoring.alarms import ListedAlarm
 from edge.system.state import StateFolder
@@ -66,7 +67,7 @@ class Status(msgspec.Struct, kw_only=True):
     """New at each start. It begins every id of that run."""
     board: str | None = None
     software: str | None = None
-    newest_bundle_format: int | None = None
+    newest_bundle_format: int = BUNDLE_FORMAT_VERSION
     gateway_time: float | None = None
     run_started: float | None = None
     """The true time at an uptime of 0, once that is known."""

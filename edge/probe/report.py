@@ -10,7 +10,7 @@ from edge.probe.search import Reception
 from firmware_bridge.channels import CH4, LATITUDE, POSITION, find_column, find_columns
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Block
-from firmware_bridge.profiles import load_profile
+from firmware_bridge.profiles import CAN_BUS, load_profile
 from firmware_bridge.timing import is_date
 from firmware_bridge.transports.transport import Address
 
@@ -37,7 +37,10 @@ def report_on(port: Address, heard: Reception, **framing: Any) -> Report:
     identity = heard.identity
     assert identity
     device, blocks = identity.table.get("device"), identity.blocks
-    what = load_profile(device).description if device else f"a device that sends the {identity.table['format']} format"
+    profile = device or (CAN_BUS if port.is_can_bus else None)
+    what = (
+        load_profile(profile).description if profile else f"a device that sends the {identity.table['format']} format"
+    )
     if not blocks and not identity.needs_no_frames:
         raise RoadwatchError(f"This is {what}, but no frame came: {identity.why_no_frames}. Then try again.")
     remarks = [f"This is {what}{f', at {heard.baud} baud' if heard.baud else ''}."]

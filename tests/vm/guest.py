@@ -1,7 +1,6 @@
 """A Debian guest under QEMU, with a CAN bus, a serial port and no network but the named ports of this computer."""
 
 import os
-import platform
 import shlex
 import subprocess
 
@@ -9,13 +8,13 @@ from tests.export.office.rig import free_port
 from tests.support import PROJECT, program, wait_until
 
 SUITE, ARCHITECTURE = os.environ.get("GUEST", "bookworm-arm64").split("-")
-PATIENCE_S = 600
+PATIENCE_S = 300
 HOST = "office.example.org"
 """The guest knows this computer by this name."""
 _IMAGE = PROJECT / "build" / "vm" / f"{SUITE}-{ARCHITECTURE}"
 _MACHINES = {
     "arm64": ("aarch64", "ttyAMA0", ("-machine", "virt", "-cpu", "cortex-a72")),
-    "amd64": ("x86_64", "ttyS0", ("-machine", "pc", "-cpu", "max")),
+    "amd64": ("x86_64", "ttyS0", ("-machine", "pc", "-cpu", "Nehalem")),
 }
 
 
@@ -30,13 +29,12 @@ class Guest:
 
     def power_on(self):
         processor, console, machine = _MACHINES[ARCHITECTURE]
-        accelerators = ["kvm"] * (processor == platform.machine() and os.access("/dev/kvm", os.W_OK)) + ["tcg"]
         forwards = "".join(
             f",guestfwd=tcp:10.0.2.100:{port}-cmd:{program('socat')} -lf/dev/null - TCP:127.0.0.1:{port}"
             for port in self._host_ports
         )
         options = f"""
-            -accel {" -accel ".join(accelerators)} -m 1024 -nodefaults -display none
+            -accel tcg -m 1024 -nodefaults -display none
             -kernel {_IMAGE}/kernel -initrd {_IMAGE}/initrd -append 'root=/dev/vda console={console} quiet'
             -drive file=disk,if=virtio -device virtio-rng-pci -serial file:console.log
             -netdev 'user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{self._ssh_port}-:22{forwards}'

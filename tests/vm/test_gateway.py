@@ -104,19 +104,18 @@ def start_truck(guest, log="truck.log"):
     guest.run(f"systemd-run --collect --unit=engine ip netns exec truck canplayer -I /root/{log} -l i can1={bus}")
 
 
-def status(guest):
-    """The file is read as it is, since a command takes seconds to start on an emulated processor."""
-    return json.loads(guest.run("flock -s /var/lib/roadwatch/status.json cat /var/lib/roadwatch/status.json"))
-
-
 def until_status(guest, condition):
-    def met():
-        time.sleep(1)
-        with suppress(ValueError):
-            found = status(guest)
-            return str(found["pid"]) == unit(guest, "MainPID") and condition(found) and found
+    """The daemon's own file is read, since a command takes seconds to start on an emulated processor."""
+    newest = "$(ls -t /dev/shm/roadwatch-* /var/lib/roadwatch/status.json | head -1)"
+    command = f"sleep 1; systemctl show --value -p MainPID roadwatch; cat /proc/uptime; flock -s {newest} cat {newest}"
 
-    guest.until("systemctl is-active roadwatch")
+    def met():
+        with suppress(ValueError):
+            process, uptime_s, _, document = guest.run(f"{command}; true").split(maxsplit=3)
+            found = json.loads(document)
+            is_fresh = found["pid"] == int(process) and abs(float(uptime_s) - found["monotonic_s"]) < 5
+            return is_fresh and condition(found) and found
+
     return wait_until(met, "a status", PATIENCE_S)
 
 
@@ -148,6 +147,8 @@ def test_two_commands_give_a_daemon_whose_alarm_reaches_the_office(depot, guest)
     assert all(words in shown for words in ("Picarro", "CH4 ", "engine_speed", "http://10.42.0.1:8377/?token=", "█"))
     assert {"inlet_delay_s = 4.0", "bitrate = 250000"} <= set(guest.run("cat /etc/roadwatch/config.toml").splitlines())
     until_status(guest, is_reading_both)
+    guest.run("systemctl stop engine")
+    start_truck(guest)  # Its leak shows in the log's first two minutes.
     wait_until(lambda: any("van-12" in title for title in depot.webhook.titles), "an urgent message", PATIENCE_S)
     (vehicle,) = json.loads(depot.office.command("status", "--json"))["vehicles"]
     assert depot.package.name.startswith(f"roadwatch_{vehicle['software']}+")

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import re
 import statistics
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from edge.system.state import StateFolder
 from firmware_bridge.emulator.truck import Truck, parked, write_fleet
 from tests.edge.daemon.rig import keep_sending
 from tests.firmware_bridge.formats.vehicle.buses import lines
@@ -189,3 +191,18 @@ def test_the_elm327_profile_reads_another_projects_emulator(rig):
     roadwatch("convert", rig.state, "-o", rig.folder / "car.csv")
     columns = (rig.folder / "car.csv").read_text().partition("\n")[0].split(",")
     assert {"engine_speed (rpm)", "vehicle_speed (km/h)", "coolant_temperature (degC)"} <= set(columns)
+
+
+def test_a_parked_gateway_leaves_its_card_alone_and_is_still_seen_to_run(rig):
+    adapter, engine_stopped = rig.device("can"), b"T0CF004008FF7D7D0000FFFFFF\r"
+    (rig.folder / "truck.toml").write_text(
+        'state = "state"\n[sources.truck]\nport = "can"\ndevice = "j1939"\nstale_after_s = 1'
+    )
+    daemon = rig.run("--config", rig.folder / "truck.toml")
+    keep_sending(lambda: adapter.send(engine_stopped), daemon.frames, "a frame")
+    parked_s = daemon.until_status(lambda status: status.sources["truck"].state == "parked").uptime_s
+    daemon.until_status(lambda status: status.uptime_s > parked_s + 2)
+    assert json.loads((rig.state / "status.json").read_text())["uptime_s"] <= parked_s
+    keep_sending(lambda: adapter.send(engine_stopped), lambda: daemon.events("source_back"), "the key to be turned")
+    daemon.stop()
+    assert not StateFolder(rig.state).spare_status.exists()

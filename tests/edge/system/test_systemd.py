@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from edge.system.systemd import fitted_units
+from edge.system.systemd import drop_in, unit_settings
 from firmware_bridge.errors import RoadwatchError
 from tests.support import program, roadwatch
 
@@ -13,10 +13,10 @@ def test_the_units_pass_verification_and_follow_the_config(tmp_path):
     config.write_text('memory_budget_mib = 150\nstate = "/data/roadwatch"')
     roadwatch("systemd", units, "--config", config, "--listen", "0.0.0.0:8377")
     files = sorted(units.iterdir())
-    names = ["roadwatch-update.service", "roadwatch-update.timer", "roadwatch-watch.service", "roadwatch.service"]
-    assert [file.name for file in files] == names
-    assert " watch --state /data/roadwatch --listen 0.0.0.0:8377 --token-file /var/lib/" in files[2].read_text()
-    assert "ReadWritePaths" not in files[2].read_text()
+    names = ["-setup.service", "-update.service", "-update.timer", "-watch.service", ".service"]
+    assert [file.name for file in files] == [f"roadwatch{name}" for name in names]
+    assert " watch --state /data/roadwatch --listen 0.0.0.0:8377 --token-file /var/lib/" in files[3].read_text()
+    assert "ReadWritePaths" not in files[3].read_text()
     verified = subprocess.run([program("systemd-analyze"), "verify", *files], capture_output=True, text=True)
     assert verified.returncode == 0, verified.stderr
     assert "roadwatch" not in verified.stderr
@@ -26,10 +26,13 @@ def test_the_units_pass_verification_and_follow_the_config(tmp_path):
 
 
 def test_an_install_in_a_home_folder_stays_readable():
-    units = fitted_units(Path("/home/pi/venv/bin/roadwatch"), Path("/etc/a.toml"), Path("/var/lib/roadwatch"), 96)
-    assert "ProtectHome=read-only" in units["roadwatch.service"]
+    units = unit_settings(Path("/home/pi/venv/bin/roadwatch"), Path("/etc/a.toml"), Path("/var/lib/roadwatch"), 96)
+    assert drop_in("roadwatch.service", units["roadwatch.service"]).splitlines()[1:] == [
+        "[Service]", "ExecStart=", "ProtectHome=read-only",
+        "ExecStart=/home/pi/venv/bin/roadwatch run --config /etc/a.toml",
+    ]  # fmt: skip
 
 
 def test_a_path_that_would_add_a_line_to_a_unit_is_refused():
     with pytest.raises(RoadwatchError, match="cannot hold the path"):
-        fitted_units(Path("/bin/roadwatch"), Path("/etc/a\nUser=root"), Path("/var/lib/roadwatch"), 96)
+        unit_settings(Path("/bin/roadwatch"), Path("/etc/a\nUser=root"), Path("/var/lib/roadwatch"), 96)

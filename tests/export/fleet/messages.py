@@ -44,6 +44,7 @@ def heartbeat(vehicle, release=None, run="a", age_s=0, retained=False, sources=N
     if release:
         update = {"bundle": release.version, "sha256": release.sha256, "proven": True} | update
     status = Status(run=run, gateway_time=time.time() - age_s, uptime_s=uptime_s, sources=sources or source())
+    status.software = "9.1.0"
     status.bundle, status.update = update.get("bundle"), UpdateStatus(**update)
     payload = with_fields(msgspec.json.encode(status), message_id=f"{run}-{time.monotonic_ns()}")
     return Message(vehicle, "heartbeat", payload, retained, time.time())

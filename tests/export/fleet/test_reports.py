@@ -1,8 +1,10 @@
+import json
 import sqlite3
 import time
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from edge.update.slots import Rejection
 from edge.update.store import UpdateCheck
@@ -130,3 +132,16 @@ def test_a_newer_or_foreign_database_is_refused(operator, pragma, cause):
 def test_reports_are_never_stored_in_the_served_folder(operator):
     with pytest.raises(RoadwatchError, match="served to anyone"):
         operator.command("status", "--reports", operator.repo / "reports.sqlite")
+
+
+def test_status_shows_each_vehicles_software_and_who_is_too_old_for_a_release(operator):
+    old = heartbeat("old")
+    said = {
+        key: value for key, value in json.loads(old.payload).items() if key not in ("software", "newest_bundle_format")
+    }
+    collect(operator, heartbeat("new"), replace(old, payload=json.dumps(said).encode()))
+    shown = {
+        name: (row["software"], [each["what"] for each in row["troubles"]]) for name, row in rows(operator).items()
+    }
+    assert shown == {"new": ("9.1.0", []), "old": ("2.0.0 or older", ["too old for"])}
+    assert "Too old for v1: 1." in operator.command("status")
