@@ -145,7 +145,6 @@ def _apply(config: Config, enrolment: Path | None, buses: list[Address]) -> None
         _show_status(StateFolder(config.state or SYSTEM_STATE))
     if config.cab:
         _show_links(config.cab)
-    set_hotspot(config.cab)
     if config.sources and not lacks_bus:
         LOOK_AGAIN.unlink(missing_ok=True)
     if enrolment and is_from_bench:
@@ -153,6 +152,7 @@ def _apply(config: Config, enrolment: Path | None, buses: list[Address]) -> None
     if not config.sources:
         again = "It is looked for again at every boot" if LOOK_AGAIN.exists() else "Switch one on, and run this again"
         log.warning(f"No device was found, so the daemon is not running. {again}.")
+    set_hotspot(config.cab)  # This comes last, as it ends a login over Wi-Fi.
 
 
 def _show_status(state: StateFolder) -> None:

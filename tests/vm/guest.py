@@ -63,9 +63,10 @@ class Guest:
             self._qemu.wait()
 
     def reboot(self):
-        before = self.run("cat /proc/sys/kernel/random/boot_id")
-        self._ssh("systemctl reboot")
-        self.until(f"! grep -q {before} /proc/sys/kernel/random/boot_id")
+        """QEMU's CAN controller passes no frame after a warm reset, so the guest shuts down and is started anew."""
+        self._ssh("systemctl poweroff")
+        self._qemu.wait(PATIENCE_S)
+        self.power_on()
 
     def run(self, command, typed=None):
         """What is `typed` goes through a terminal."""

@@ -215,7 +215,7 @@ def test_power_cuts_lose_no_printed_event_and_damage_nothing(depot, guest):
         elif cut % 4 == 3:  # This one falls as the daemon tries it, or swaps to it.
             is_taken = lambda: any(each.get("version") == f"v{cut}" for each in printed()[seen:])  # noqa: B023, E731
             wait_until(is_taken, "the daemon to take the release", PATIENCE_S)
-            time.sleep(chance.uniform(0, 1))
+            time.sleep(chance.uniform(0, 2))
         else:  # These fall just as an event is printed, or at any time.
             wait_until(lambda: len(printed()) > seen, "an event", PATIENCE_S)  # noqa: B023
             time.sleep(chance.uniform(0, 6) * (cut % 4 == 2))
