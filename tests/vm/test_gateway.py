@@ -11,7 +11,6 @@ import subprocess
 import sys
 import threading
 import time
-import zipfile
 from contextlib import suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -238,7 +237,7 @@ def test_power_cuts_lose_no_printed_event_and_damage_nothing(depot, guest):
     assert not found["update"]["rejections"]
 
 
-def test_a_parked_gateway_sleeps_and_writes_nothing(guest, demo_folder):
+def test_a_parked_gateway_sleeps_and_writes_nothing(guest):
     guest.run("systemctl stop engine; rm /etc/systemd/system/roadwatch.service.d/override.conf")
     guest.run("sed -i '/^port = .*tty/s/tty[A-Z0-9]*/switched-off/' /etc/roadwatch/config.toml")
     guest.run("systemctl daemon-reload && systemctl restart roadwatch")
@@ -278,25 +277,23 @@ def test_a_card_from_the_bench_sets_itself_up_and_finds_its_bus_later(depot):
     until_status(guest, is_reading_both)
 
 
-def test_apt_takes_over_from_pip_and_then_upgrades_unattended(depot, demo_folder):
+@pytest.mark.skipif(ARCHITECTURE != "arm64", reason="on x86-64, that release needs a compiler")
+def test_apt_takes_over_from_pip_and_then_upgrades_unattended(depot):
     folder, pip = depot.folder, [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", f"git+{PROJECT.as_uri()}@{RELEASE_2}"], cwd=folder, check=True)
-    processor = {"arm64": "aarch64", "amd64": "x86_64"}[ARCHITECTURE]
-    wanted = [f"--platform=manylinux{glibc}_{processor}" for glibc in ("2014", "_2_17", "_2_27", "_2_28")]
     (old,) = folder.glob("roadwatch-*.whl")
-    # That release needs one library that has no wheel for x86-64, and that these sources never load.
-    libraries = [each for each in requirements_of(old) if not each.startswith("cobs") or ARCHITECTURE == "arm64"]
-    download = ["download", "--only-binary=:all:", f"--python-version={PYTHON}", *wanted, "-d", "wheels", *libraries]
+    wanted = [f"--platform=manylinux{glibc}_aarch64" for glibc in ("2014", "_2_17", "_2_27", "_2_28")]
+    download = ["download", "--only-binary=:all:", f"--python-version={PYTHON}", *wanted, "-d", "wheels", old]
     subprocess.run([*pip, *download], cwd=folder, check=True)
     (folder / "config.toml").write_text('[sources.bus]\nport = "socketcan://can0"\n')
     shutil.copy(PROJECT / "tests/samples/v2/sensors.bundle", folder / "fleet.bundle")
     guest = depot.new_guest()
-    guest.put(old, *folder.glob("wheels/*.whl"), folder / "config.toml", folder / "fleet.bundle")
+    guest.put(*folder.glob("wheels/*.whl"), folder / "config.toml", folder / "fleet.bundle")
     guest.run("ip link set can0 up type can bitrate 250000 listen-only on")
     start_truck(guest)
     old_page = subprocess.check_output(["git", "show", f"{RELEASE_2}:docs/gateway.md"], cwd=PROJECT, text=True)
     for command in documented("sudo apt install python3-venv", old_page)[1:]:
-        guest.run(command.replace("pip install .", "pip install --no-deps --no-compile *.whl"))
+        guest.run(command.replace("pip install .", "pip install --no-index --no-compile *.whl"))
     before = until_status(guest, open_alarms)
     events = stored(guest, "SELECT CAST(record AS TEXT) FROM events")
 
@@ -331,9 +328,3 @@ def test_apt_takes_over_from_pip_and_then_upgrades_unattended(depot, demo_folder
     assert guest.run("dpkg-query -W -f '${Version}' roadwatch").endswith(f"deb{DEBIAN}.1")
     assert assert_nothing_was_lost() != process
     assert guest.run("cat /etc/roadwatch/config.toml") == config
-
-
-def requirements_of(wheel):
-    with zipfile.ZipFile(wheel) as archive:
-        metadata = archive.read(next(name for name in archive.namelist() if name.endswith("/METADATA"))).decode()
-    return re.findall(r"(?m)^Requires-Dist: ([^;\n]*)$", metadata)
