@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.monitors.methane.level import LevelRule
+from edge.monitors.methane.level import MAX_CLEAN_AIR_PPM, LevelRule
 from edge.monitors.methane.monitor import MethaneSpec
 from edge.monitors.methane.plumes import Plume
 from edge.monitors.methane.verdict import MethaneVerdict
@@ -15,8 +15,6 @@ from firmware_bridge.frames import Floats
 from training.intervals import Estimate, share
 from training.table import Table
 
-MAX_CLEAN_AIR_PPM = 3.0
-"""Logs whose median is higher were taken beside a source, and learning from them would hide it."""
 ADDED_PEAKS_PPM = (0.1, 0.2, 0.3, 0.5, 1.0, 2.0)
 ADDED_PLUME_ROWS = 11
 _ROWS_BETWEEN_ADDED_PLUMES = 200
@@ -48,7 +46,10 @@ def clean_air_ppm(ch4_ppm: Floats) -> float:
 
 
 def fit_level_rule(clean_ppm: float) -> LevelRule:
-    """Lift both ceilings of the background where a site's clean air is above the usual one. They are never lowered."""
+    """Lift both ceilings of the background where a site's clean air is above the usual one. They are never lowered.
+
+    Logs that rest higher than any clean air were taken beside a source, and learning from them would hide it.
+    """
     usual = LevelRule()
     if not usual.max_starting_background_ppm < clean_ppm <= MAX_CLEAN_AIR_PPM:
         return usual

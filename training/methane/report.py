@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from edge.monitors.methane.level import LevelRule
+from edge.monitors.methane.level import MAX_CLEAN_AIR_PPM, LevelRule
 from edge.monitors.methane.verdict import FOE_LEVELS
 from training.methane import plots
 from training.methane.factors import FactorAnalysis
 from training.methane.level import (
     ADDED_PLUME_ROWS,
-    MAX_CLEAN_AIR_PPM,
     ScoredTable,
     Sensitivity,
     clean_air_ppm,

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Sequence
 
-from edge.monitors.methane.verdict import Marks, MethaneVerdict
+from edge.monitors.methane.verdict import Marks
 from edge.scoring.join import MAX_POSITION_AGE_S
 from firmware_bridge.places import METRES_PER_DEGREE, distance_m
 
@@ -21,7 +21,7 @@ _MAX_DELAYED_FRAMES = 16_384
 
 _Fix = tuple[float, float, float]
 """Time, latitude and longitude."""
-_Whereabouts = tuple[float, float | None, float | None, float | None, Marks]
+Whereabouts = tuple[float, float | None, float | None, float | None, Marks]
 """Time, latitude, longitude, speed and marks."""
 _NO_FIX: _Fix = (-math.inf, 0.0, 0.0)
 
@@ -44,24 +44,16 @@ class Locator:
         self._stretch_speeds = (math.inf, -math.inf)
         self._track_speed: float | None = None
         self._position_frozen = self._speed_frozen = False
-        self._delayed: deque[_Whereabouts] = deque(maxlen=_MAX_DELAYED_FRAMES)
+        self._delayed: deque[Whereabouts] = deque(maxlen=_MAX_DELAYED_FRAMES)
 
-    def place(
-        self, verdicts: Sequence[MethaneVerdict], positions: Sequence[Sequence[float]], clock_s: Sequence[float]
-    ) -> list[float | None]:
-        """Give verdicts their positions and marks, from the `POSITION` columns. Returns each one's speed."""
-        speeds = []
-        for verdict, now_s, lat, lon, fix, reported_speed in zip(verdicts, clock_s, *positions, strict=True):
-            whereabouts = self._whereabouts(now_s, lat, lon, fix, reported_speed)
-            if self._delay_s:
-                whereabouts = self._one_delay_before(whereabouts)
-            _, verdict.lat, verdict.lon, speed, marks = whereabouts
-            if marks:
-                verdict.marks += marks
-            speeds.append(speed)
-        return speeds
+    def locate(
+        self, positions: Sequence[Sequence[float]], clock_s: Sequence[float]
+    ) -> tuple[list[Whereabouts], list[Whereabouts]]:
+        """From the `POSITION` columns, find where the vehicle was at each frame, and where its air was drawn in."""
+        vehicle = list(map(self._whereabouts, clock_s, *positions))
+        return vehicle, list(map(self._one_delay_before, vehicle)) if self._delay_s else vehicle
 
-    def _whereabouts(self, now_s: float, lat: float, lon: float, fix: float, speed: float) -> _Whereabouts:
+    def _whereabouts(self, now_s: float, lat: float, lon: float, fix: float, speed: float) -> Whereabouts:
         marks: Marks = ()
         if not (-90.0 <= lat <= 90.0 and -180.0 <= lon <= 360.0 and (lat or lon)) or fix < 1.0:
             merely_between_fixes = math.isnan(lat) and now_s - self._trusted[0] <= self._hold_s
@@ -110,7 +102,7 @@ class Locator:
         self._speed_frozen = fastest < PARKED_BELOW_M_PER_S and self._track_speed > _CLEARLY_MOVING_M_PER_S
         self._stretch_start, self._stretch_speeds = end, (math.inf, -math.inf)
 
-    def _one_delay_before(self, latest: _Whereabouts) -> _Whereabouts:
+    def _one_delay_before(self, latest: Whereabouts) -> Whereabouts:
         delayed, drawn_s = self._delayed, latest[0] - self._delay_s
         delayed.append(latest)
         while len(delayed) > 2 and delayed[1][0] <= drawn_s:

@@ -1,5 +1,7 @@
 """A methane model, and one source's readings through its level, marks, F-OE graph and plumes."""
 
+import logging
+import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
@@ -13,15 +15,18 @@ from edge.monitors.methane.state import MethaneState
 from edge.monitors.methane.stuck import StuckAnalyserWatch
 from edge.monitors.methane.tracers import Tracers, usable_tracers
 from edge.monitors.methane.tracker import PlumeTracker
+from edge.monitors.methane.unsteady import UnsteadyAnalyserWatch
 from edge.monitors.methane.verdict import MethaneVerdict
 from edge.scoring.monitor import Context, ModelSpec, Monitor, Name, Readings, RowEvents
 from edge.scoring.records import Verdict
 from edge.scoring.runtime import Graph, GraphError
-from firmware_bridge.channels import CH4, LATITUDE, POSITION
+from firmware_bridge.channels import CH4, LATITUDE, POSITION, SPEED, name_key
 from firmware_bridge.frames import Channel, Floats
 
 FOE_GRAPH = "foe"
 """It takes a row of the model's channels, and gives a score for each class: all NaN if an input is missing."""
+
+_log = logging.getLogger(__name__)
 
 
 class _Windows(NamedTuple):
@@ -29,6 +34,7 @@ class _Windows(NamedTuple):
     locator: Locator
     plumes: PlumeTracker
     stuck: StuckAnalyserWatch
+    unsteady: UnsteadyAnalyserWatch
 
 
 class MethaneMonitor(Monitor):
@@ -50,6 +56,7 @@ class MethaneMonitor(Monitor):
         self._slots = np.array([self.channels.index(channel) for channel in read])
         self._ch4_column = (context.column_of(CH4) or CH4).name
         self._has_own_position = context.column_of(LATITUDE) is not None and not context.facts.position_from
+        self._speed_is_wind = _is_speed_of_wind(context)
         self._rule, self.state = rule.with_threshold(context.facts.threshold_percent), MethaneState.of(context)
         if isinstance(context.windows, _Windows):
             self.windows = context.windows
@@ -64,28 +71,49 @@ class MethaneMonitor(Monitor):
         self.windows = self._new_windows(self.windows.stuck)
 
     def passing_checks(self, last: Verdict) -> list[str]:
-        return [""] * (last.alarm is False)
+        return [""] * (last.alarm is False and not self.state.high_baseline_ppm)
 
     def _new_windows(self, stuck: StuckAnalyserWatch) -> _Windows:
         locator = Locator(self._context.facts.inlet_delay_s, self._has_own_position)
         plumes = PlumeTracker(self._rule, self.state, self._context.alarms, Tracers(self.channels, self._context))
-        return _Windows(LevelTracker(self._rule), locator, plumes, stuck)
+        unsteady = UnsteadyAnalyserWatch(self._context.alarms["unsteady"])
+        return _Windows(LevelTracker(self._rule, self.state), locator, plumes, stuck, unsteady)
 
     def score(self, readings: Readings) -> tuple[Sequence[MethaneVerdict], RowEvents]:
-        levels, locator, plumes, stuck = self.windows
+        (levels, locator, plumes, stuck, unsteady), clock_s = self.windows, readings.clock_s
         columns = readings.values.take(self._slots, axis=1).T.tolist()
-        verdicts = levels.judge(columns[0], readings.clock_s)
+        if self._speed_is_wind:
+            columns[4] = [math.nan] * len(clock_s)
+        vehicle_places, air_places = locator.locate(columns[1:5], clock_s)
+        verdicts = levels.judge(columns[0], clock_s, air_places)
+        if air_places is not vehicle_places:
+            for verdict, place in zip(verdicts, vehicle_places, strict=True):
+                verdict.vehicle_lat, verdict.vehicle_lon = place[1], place[2]
         if self._ch4_column != CH4.name:
             for verdict in verdicts:
                 verdict.ch4_column = self._ch4_column
-        faults = stuck.check(verdicts, readings.clock_s)
-        speeds = locator.place(verdicts, columns[1:5], readings.clock_s)
         if self._has_tracers:
-            plumes.tracers.take(readings)
+            plumes.tracers.take(readings, verdicts)
         self._checks.mark(verdicts, columns[5:])
+        events: RowEvents = []
+        # Alarms are numbered as they open, so each frame goes through every rule before the next does.
+        for row, (verdict, now_s, time_s) in enumerate(zip(verdicts, clock_s, readings.time_s, strict=True)):
+            faults = stuck.check(verdict, now_s) + unsteady.check(verdict, now_s)
+            if found := faults + plumes.follow(verdict, now_s, time_s, row):
+                events += [(row, event) for event in found]
         if self._foe:
             _classify(self._foe, readings.values[:, : self._foe_width], verdicts)
-        return verdicts, faults + plumes.follow(verdicts, speeds, readings)
+        return verdicts, events
+
+
+def _is_speed_of_wind(context: Context) -> bool:
+    """An anemometer calls its own reading `Speed`, beside the wind's components U and V."""
+    column, is_stated = context.column_of(SPEED), SPEED.name in map(name_key, context.facts.channels)
+    if not column or is_stated or name_key(column.name) != SPEED.name:
+        return False
+    if is_wind := all(context.column_of(Channel(name)) for name in "UV"):
+        _log.warning("%r stands beside U and V, so it is taken as the wind's. The track gives the speed.", column.name)
+    return is_wind
 
 
 def _classify(graph: Graph, inputs: Floats, verdicts: Sequence[MethaneVerdict]) -> None:

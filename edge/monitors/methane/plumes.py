@@ -11,6 +11,8 @@ from edge.monitors.methane.origin import Origin, Signature
 from edge.monitors.methane.verdict import Level, Marks, MethaneVerdict
 from edge.scoring.alarms import Finding
 
+WIDEST_LEAK_M = 160.0
+"""A wider rise is an area source, such as a landfill or a farm (Maazallahi and others 2020)."""
 _PURE_METHANE_PPM = 1e6  # Only damage reads higher, and it would overflow the size formulas.
 
 
@@ -96,7 +98,8 @@ class OpenPlume(msgspec.Struct, kw_only=True):
     last_elevated_s: float = -math.inf
     signature: Signature = Signature()
 
-    def add(self, verdict: MethaneVerdict, time_s: float | None, speed: float | None, step_s: float) -> None:
+    def add(self, verdict: MethaneVerdict, time_s: float | None, step_s: float) -> None:
+        speed = verdict.speed_m_per_s
         ppm, background_ppm = min(verdict.ch4_ppm or 0.0, _PURE_METHANE_PPM), verdict.background_ppm or 0.0
         self.end = time_s
         if self.level != "high":
@@ -135,4 +138,6 @@ class OpenPlume(msgspec.Struct, kw_only=True):
         if self.area_ppm_m:
             plume.area_ppm_m = self.area_ppm_m
             plume.area_emission_l_per_min = emission.emission_from_area_l_per_min(self.area_ppm_m)
+            if self.area_ppm_m > WIDEST_LEAK_M * plume.enhancement_ppm:
+                plume.note = "too wide for a street leak, so these rates do not hold"
         return plume

@@ -14,6 +14,8 @@ class MethaneState(MonitorState, tag="methane"):
     """How often CH4 has changed, counted only until it is known to move."""
     longest_stand_s: float = 0.0
     """The longest that it has stood still in health."""
+    high_baseline_ppm: float | None = None
+    """What CH4 rested at over the last kilometre, if that was above the background's usual ceiling."""
 
     def close_plume(self, alarms: AlarmTable, ended_by: Ending) -> list[Event]:
         plume, self.plume = self.plume, None
@@ -24,4 +26,4 @@ class MethaneState(MonitorState, tag="methane"):
         return self.close_plume(alarms, "gone")
 
     def relearn(self) -> None:
-        self.changes, self.longest_stand_s = 0, 0.0
+        self.changes, self.longest_stand_s, self.high_baseline_ppm = 0, 0.0, None

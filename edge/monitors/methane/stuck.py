@@ -1,12 +1,11 @@
 """An analyser whose reading has stopped changing, as a fault that lasts until it changes again."""
 
 import math
-from collections.abc import Sequence
 
+from edge.monitors.methane.level import LONGEST_STEP_S
 from edge.monitors.methane.state import MethaneState
 from edge.monitors.methane.verdict import MethaneVerdict
 from edge.scoring.alarms import Alarms, Finding
-from edge.scoring.monitor import RowEvents
 from edge.scoring.records import Event
 
 # Analysers repeat CH4 until their next reading, and coarse or simulated ones stand still for minutes. So a value is
@@ -16,7 +15,6 @@ _STUCK_AFTER_S = 60.0
 _FINE_VALUE_STUCK_AFTER_S = 600.0
 _STUCK_AFTER_LONGEST_STANDS = 10.0
 _LONGEST_HEALTHY_STAND_S = 180.0  # Without this cap, one long stand would leave a vehicle unwatched for good.
-_LONGEST_STEP_S = 5.0  # Of a gap only this much counts: the same value on both sides of it may be chance.
 
 
 class AnalyserStuck(Finding, kw_only=True):
@@ -39,29 +37,23 @@ class StuckAnalyserWatch:
         self._last_s = math.inf
         self._stood_s = 0.0
 
-    def check(self, verdicts: Sequence[MethaneVerdict], clock_s: Sequence[float]) -> RowEvents:
-        """Mark the frames on which it is stuck, and make the `low` ones unknown."""
-        state, stuck = self._state, self._alarms.open
-        events: RowEvents = []
-        for row, verdict in enumerate(verdicts):
-            ppm = verdict.ch4_ppm
-            if ppm is None or verdict.reason:
-                continue
-            step_s = clock_s[row] - self._last_s
-            self._last_s = clock_s[row]
-            if step_s > 0:
-                self._stood_s += step_s if step_s < _LONGEST_STEP_S else _LONGEST_STEP_S
-            if ppm != self._ppm:
-                if stuck:
-                    events += [(row, event) for event in self._alarms.passed("")]
-                elif self._stood_s > state.longest_stand_s:
-                    state.longest_stand_s = min(self._stood_s, _LONGEST_HEALTHY_STAND_S)
-                if state.changes < _CHANGES_TO_KNOW_IT_MOVES:
-                    state.changes += 1
-                self._ppm, self._stood_s = ppm, 0.0
-            elif stuck or (self._stood_s > _STUCK_AFTER_S and self._has_stood_too_long()):
-                events += [(row, event) for event in self._raise_fault(verdict)]
-        return events
+    def check(self, verdict: MethaneVerdict, now_s: float) -> list[Event]:
+        """Mark a frame on which it is stuck, and make it unknown if it is `low`."""
+        state, ppm = self._state, verdict.ch4_ppm
+        if ppm is None or verdict.reason:
+            return []
+        step_s, self._last_s = now_s - self._last_s, now_s
+        if step_s > 0:
+            self._stood_s += step_s if step_s < LONGEST_STEP_S else LONGEST_STEP_S
+        if ppm == self._ppm:
+            is_stuck = self._alarms.open or (self._stood_s > _STUCK_AFTER_S and self._has_stood_too_long())
+            return self._raise_fault(verdict) if is_stuck else []
+        if not self._alarms.open and self._stood_s > state.longest_stand_s:
+            state.longest_stand_s = min(self._stood_s, _LONGEST_HEALTHY_STAND_S)
+        if state.changes < _CHANGES_TO_KNOW_IT_MOVES:
+            state.changes += 1
+        self._ppm, self._stood_s = ppm, 0.0
+        return self._alarms.passed("") if self._alarms.open else []
 
     def _has_stood_too_long(self) -> bool:
         if self._stood_s <= _STUCK_AFTER_LONGEST_STANDS * self._state.longest_stand_s:

@@ -1,10 +1,12 @@
 """The ethane and CO2 of a source's recent frames, from which a plume's origin is judged."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
 import numpy as np
 
 from edge.monitors.methane.origin import Signature, signature_of
+from edge.monitors.methane.verdict import MethaneVerdict
 from edge.scoring.monitor import Context, Readings
 from firmware_bridge.channels import CH4, CO2, ETHANE, ColumnError, conversion
 from firmware_bridge.frames import Channel
@@ -36,14 +38,17 @@ class Tracers:
         self._clock_s: list[float] = []
         self._block_start = 0
 
-    def take(self, readings: Readings) -> None:
+    def take(self, readings: Readings, verdicts: Sequence[MethaneVerdict]) -> None:
+        """A frame with no level loses its CH4, so that it takes no part in any fit."""
+        if unknown := [row for row, verdict in enumerate(verdicts) if verdict.reason]:
+            readings.values[unknown, self.channels.index(CH4)] = np.nan
         if len(self._clock_s) > 2 * _MAX_FRAMES:
             del self._clock_s[:-_MAX_FRAMES], self._cells[: -_MAX_FRAMES * len(self.channels) * _CELL_BYTES]
         self._block_start = len(self._clock_s)
         self._clock_s += readings.clock_s
         self._cells += readings.values.tobytes()
 
-    def signature(self, since_s: float, before_row: int, min_ch4_ppm: float) -> Signature:
+    def signature(self, since_s: float, before_row: int) -> Signature:
         """Judge the origin of the frames from a time up to a row of the last block."""
         if not self._clock_s:
             return Signature()
@@ -53,4 +58,4 @@ class Tracers:
         absent = np.full(len(frames), np.nan)
         gases = [frames[:, self.channels.index(gas)] if gas in self.channels else absent for gas in (CH4, ETHANE, CO2)]
         samples = np.array([self._clock_s[rows], *gases])
-        return signature_of(samples[:, samples[1] >= min_ch4_ppm], self._ethane_unit_known)
+        return signature_of(samples[:, ~np.isnan(samples[1])], self._ethane_unit_known)

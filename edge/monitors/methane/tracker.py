@@ -12,7 +12,6 @@ from edge.monitors.methane.state import MethaneState
 from edge.monitors.methane.tracers import Tracers
 from edge.monitors.methane.verdict import MethaneVerdict
 from edge.scoring.alarms import AlarmTable
-from edge.scoring.monitor import Readings, RowEvents
 from edge.scoring.records import Event
 from firmware_bridge.timing import UsualPeriod
 
@@ -28,7 +27,6 @@ class _Frame(NamedTuple):
     verdict: MethaneVerdict
     clock_s: float
     time_s: float | None
-    speed_m_per_s: float | None
 
 
 class PlumeTracker:
@@ -43,32 +41,32 @@ class PlumeTracker:
         self.tracers = tracers
         self._traced_since_s = -math.inf
         self._plume_frames = 0
+        self._last_frame_s = self._dropped_s = 0.0
+        self._last_known: MethaneVerdict | None = None
+        self._after_dropout = False
 
-    def follow(
-        self, verdicts: Sequence[MethaneVerdict], speeds: Sequence[float | None], readings: Readings
-    ) -> RowEvents:
-        events: RowEvents = []
-        state = self._state
-        for row, now_s in enumerate(readings.clock_s):
-            verdict = verdicts[row]
-            level = verdict.level
-            if level != "unknown" and (step_s := now_s - self._last_reading_s) > 0:
-                self._steps_s.append(step_s)
-                self._last_reading_s = now_s
-                if step_s > self.rule.window_s:
-                    self._first_frames, self._first_peak_ppm = [], 0.0
-            if state.plume and self._has_passed(now_s - state.plume.last_elevated_s):
-                self._judge_origin(state.plume, row)
-                self._traced_since_s = state.plume.last_elevated_s + _SPLIT_GAP_S / 2
-                events += [(row, event) for event in state.close_plume(self._alarms, "passed")]
-            if level == "low" and self._first_frames is None:
-                continue
-            frame = _Frame(verdict, now_s, readings.time_s[row], speeds[row])
-            if level in ("medium", "high"):
-                events += [(row, event) for event in self._add([frame])]
-                self._keep_origin_fresh(row)
-            elif level == "low" and self._first_frames is not None:
-                events += [(row, event) for event in self._judge_start_again(self._first_frames, frame)]
+    def follow(self, verdict: MethaneVerdict, now_s: float, time_s: float | None, row: int) -> list[Event]:
+        """`row` is the frame's place in the block that the tracers took last."""
+        events: list[Event] = []
+        state, level = self._state, verdict.level
+        if level != "unknown" and (step_s := now_s - self._last_reading_s) > 0:
+            self._steps_s.append(step_s)
+            self._last_reading_s = now_s
+            if step_s > self.rule.window_s:
+                self._first_frames, self._first_peak_ppm = [], 0.0
+        if state.plume and self._has_passed(self._quiet_s(state.plume, verdict, now_s)):
+            self._judge_origin(state.plume, row)
+            self._traced_since_s = state.plume.last_elevated_s + _SPLIT_GAP_S / 2
+            events += state.close_plume(self._alarms, "passed")
+        if level in ("medium", "high"):
+            events += self._add([_Frame(verdict, now_s, time_s)])
+            self._keep_origin_fresh(row)
+        elif level == "low" and self._first_frames is not None:
+            events += self._judge_start_again(self._first_frames, _Frame(verdict, now_s, time_s))
+        if level != "unknown":
+            self._last_known, self._after_dropout = verdict, False
+        elif "ch4_dropout" in verdict.marks:
+            self._after_dropout = True
         return events
 
     def _add(self, elevated: Sequence[_Frame]) -> list[Event]:
@@ -76,11 +74,14 @@ class PlumeTracker:
         if not (plume := self._state.plume):
             plume = self._state.plume = OpenPlume(start=elevated[0].time_s)
             self._traced_since_s = max(self._traced_since_s, elevated[0].clock_s - _CLEAN_AIR_BEFORE_S)
-            self._plume_frames = 0
+            self._plume_frames, self._dropped_s = 0, 0.0
         level_before = plume.level
-        for verdict, clock_s, time_s, speed in elevated:
-            plume.add(verdict, time_s, speed, self._time_covered_s(clock_s - plume.last_elevated_s))
-            plume.last_elevated_s = clock_s
+        for verdict, clock_s, time_s in elevated:
+            plume.add(verdict, time_s, self._time_covered_s(verdict, clock_s - plume.last_elevated_s))
+            plume.last_elevated_s = self._last_frame_s = clock_s
+        if self._dropped_s and "ch4_dropout" not in plume.marks:
+            plume.marks += ("ch4_dropout",)
+        self._dropped_s = 0.0
         return self._alarms["plume"].found("", PlumeStarted(**plume.so_far())) if plume.level != level_before else []
 
     def _keep_origin_fresh(self, row: int) -> None:
@@ -90,7 +91,7 @@ class PlumeTracker:
             self._judge_origin(self._state.plume, row + 1)
 
     def _judge_origin(self, plume: OpenPlume, before_row: int) -> None:
-        signature = self.tracers.signature(self._traced_since_s, before_row, self.rule.min_plausible_ppm)
+        signature = self.tracers.signature(self._traced_since_s, before_row)
         if signature.origin or not plume.signature.origin:  # A long plume's last frames may be too steady to tell.
             plume.signature = signature
 
@@ -119,10 +120,26 @@ class PlumeTracker:
         period_s = self._steps_s.seconds
         return period_s if period_s <= _MAX_USUAL_PERIOD_S else 0.0
 
+    def _quiet_s(self, plume: OpenPlume, verdict: MethaneVerdict, now_s: float) -> float:
+        """The time since the last elevated frame, less any dropouts, which do not show that the gas has gone."""
+        if "ch4_dropout" in verdict.marks:
+            self._dropped_s += min(now_s - self._last_frame_s, _SPLIT_GAP_S)
+        self._last_frame_s = now_s
+        return now_s - plume.last_elevated_s - self._dropped_s
+
     def _has_passed(self, quiet_s: float) -> bool:
         return quiet_s > _SPLIT_GAP_S and quiet_s > _SPLIT_GAP_PERIODS * self._usual_period_s()
 
-    def _time_covered_s(self, since_elevated_s: float) -> float:
+    def _time_covered_s(self, verdict: MethaneVerdict, since_elevated_s: float) -> float:
         """The time that an elevated frame stands for in the plume's area: its own step, unless that was a gap."""
         step_s = min(since_elevated_s, self._steps_s[-1])
-        return step_s if step_s <= _SPLIT_GAP_S else self._usual_period_s()
+        if step_s > _SPLIT_GAP_S:
+            return self._usual_period_s()
+        if self._after_dropout and self._last_known:  # A brief dropout counts as the lower of its two neighbours.
+            share = min(max(_rise_ppm(self._last_known) / _rise_ppm(verdict), 0.0), 1.0)
+            return share * step_s + (1 - share) * self._usual_period_s()
+        return step_s
+
+
+def _rise_ppm(verdict: MethaneVerdict) -> float:
+    return (verdict.ch4_ppm or 0.0) - (verdict.background_ppm or 0.0)

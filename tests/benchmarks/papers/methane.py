@@ -62,7 +62,7 @@ def _level_table(folder):
     found = [(peak, plume) for peak, plume in pairs if plume]
     offsets_m = [distance_m(peak["lat"], peak["lon"], plume.lat, plume.lon) for peak, plume in found if plume.lat]
     clean = [verdict.level for verdict in verdicts if verdict.ch4_ppm < CLEAN_AIR_PPM]
-    leak = northward(3900, peaks=dict.fromkeys(range(300, 3900), 10.0))
+    leak = northward(3900, speed=0.0, peaks=dict.fromkeys(range(300, 3900), 10.0))
     lasting = [verdict.level for verdict in score_drive(leak)[0][300:]]
     rows = [
         ("Reference peaks overlapped", f"{len(found)} of {len(pairs)}"),
@@ -70,7 +70,7 @@ def _level_table(folder):
         ("Other plumes", ", ".join(f"{ppm:.2f}" for ppm in sorted(plume.max_ch4_ppm for plume in others)) + " ppm"),
         ("Median distance from the reference position", f"{statistics.median(offsets_m):.1f} m"),
         (f"Frames under {CLEAN_AIR_PPM} ppm called `high`", f"{clean.count('high')} of {len(clean):,}"),
-        ("Frames of a simulated hour at 10 ppm called `high`", f"{lasting.count('high'):,} of {len(lasting):,}"),
+        ("Frames of a simulated hour parked at 10 ppm called `high`", f"{lasting.count('high'):,} of {len(lasting):,}"),
     ]
     return markdown_table(("`level`", "Result"), rows)
 

@@ -38,10 +38,10 @@ def brittle_bundle(monkeypatch):
     """A bundle whose monitor raises on one reading."""
     judge = LevelTracker.judge
 
-    def judge_or_fail(self, ch4_ppm, clock_s):
+    def judge_or_fail(self, ch4_ppm, *rest):
         if self.rule.window_s == BRITTLE["window_s"] and POISON_PPM in ch4_ppm:
             raise RuntimeError("the graph failed")
-        return judge(self, ch4_ppm, clock_s)
+        return judge(self, ch4_ppm, *rest)
 
     monkeypatch.setattr(LevelTracker, "judge", judge_or_fail)
     return level_bundle("new", **BRITTLE)

@@ -86,3 +86,12 @@ def with_tracers(drive, ethane_percent=0.0, ch4_ppb_a_ppm_co2=np.inf, noise_ppb=
         "C2H6 (ppb)": 2 + 10 * ethane_percent * rise_ppm + noise_ppb * noise[0],
         "CO2 (ppm)": 420 + 1000 * rise_ppm / ch4_ppb_a_ppm_co2 + noise[1],
     }
+
+
+def faulty(ch4_ppm, offset_ppm=1.55, share=0.09, seed=0):
+    """The readings of an analyser that rests too high, and drops to about 1.6 ppm for 1 to 30 frames at a time."""
+    rng, readings = np.random.default_rng(seed), ch4_ppm + offset_ppm
+    for start in np.flatnonzero(rng.random(len(readings)) < -np.log(1 - share) / 15.5):
+        dropped = readings[start : start + rng.integers(1, 31)]
+        dropped[:] = rng.normal(1.6, 0.05, len(dropped))
+    return readings

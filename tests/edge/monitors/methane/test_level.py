@@ -10,7 +10,7 @@ from edge.scoring.facts import SetPoint, SourceFacts
 from edge.scoring.pipeline import Pipeline
 from edge.scoring.records import encode_lines
 from tests.benchmarks.papers import methane as benchmark
-from tests.edge.monitors.methane.drives import START_S, as_block, noisy, northward, plumes_of, scored
+from tests.edge.monitors.methane.drives import START_S, as_block, noisy, north_of_start, northward, plumes_of, scored
 from tests.support import endurance, public_data
 
 
@@ -20,7 +20,15 @@ def levels(drive):
 
 @pytest.mark.parametrize(
     ("ppm", "level"),
-    [(1.5, "low"), (2.2, "low"), (2.201, "medium"), (3.609, "medium"), (3.611, "high"), (2000, "high")],
+    [
+        (1.69, "unknown"),
+        (1.7, "low"),
+        (2.2, "low"),
+        (2.201, "medium"),
+        (3.609, "medium"),
+        (3.611, "high"),
+        (2000, "high"),
+    ],
 )
 def test_levels_cut_at_a_tenth_and_at_1_61_ppm_above_background(ppm, level):
     assert levels(northward(peaks={50: ppm}))[50] == level
@@ -34,8 +42,9 @@ def test_the_background_is_the_median_of_the_last_300_seconds():
 
 
 @pytest.mark.parametrize("clean_rows", [0, 400])
-def test_a_lasting_leak_never_becomes_its_own_background(clean_rows):
+def test_a_lasting_leak_beside_a_parked_van_never_becomes_its_own_background(clean_rows):
     drive = noisy(3000)
+    drive["lat"] = north_of_start(np.random.default_rng(0).normal(0, 8, 3000))  # The speed column is no evidence.
     drive["CH4"][clean_rows:] = 10.0
     assert levels(drive) == ["low"] * clean_rows + ["high"] * (3000 - clean_rows)
 

@@ -75,6 +75,7 @@ def test_a_plume_is_not_judged_by_the_one_before_it():
 def test_a_long_plume_keeps_its_origin_through_a_power_cut_and_wherever_blocks_are_cut():
     drive = plume_at_50(rows=1600)
     drive["CH4"][50:1500] += 5.0
+    drive["lat"][:] = drive["lat"][0]
     drive = with_tracers(drive, 3.0)
     assert encode_lines(scored(drive)[1]) == encode_lines(scored(drive, cuts=range(0, 1600, 7))[1])
     pipeline = Pipeline(NO_BUNDLE)
