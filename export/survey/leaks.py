@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,38 +11,62 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from edge.monitors.methane.origin import Signature, pooled
-from export.survey.passes import Pass, PassCounter, distinct
-from export.survey.route import DrivenRoute, in_space_m, position_of
-from export.survey.size import LeakSize, size_of
-from export.survey.trace import Sighting
+from edge.monitors.methane.plumes import WIDEST_LEAK_M
+from export.survey.passes import Pass, distinct, passes_at
+from export.survey.route import in_space_m, positions_of
+from export.survey.size import LeakSize, share_of_hits, size_of
+from export.survey.trace import QUALITIES, Quality, Sighting, Trace
 from firmware_bridge.frames import Floats
 
 GROUP_RADIUS_M = 30.0
 SAME_LEAK_M = 60.0
+WORTH_A_VISIT_L_PER_MIN = 6.0
+"""From this size a leak that is not verified ranks among those that are, by the low end of its range."""
+_STEADY_SHARE = 0.2  # Gas on fewer of the passes than this has come from elsewhere, or come and gone.
+_SAME_DAY_S = 12 * 3600.0
+_DRIFT_FROM_FACTOR = 5.0
 _SAME_SPOT_M = 4.0  # Plumes this close count as one spot, as pairing all those of a parked car would be too slow.
 _METRES_A_PPM = 10.0  # This is a usual plume's area over its height. It weighs a plume that has no area.
 _STANDING_WEIGHT = 1e-6  # Gas at a stop places a leak only if nothing else does.
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Leak:
     position: tuple[float, float]
     sightings: Sequence[Sighting]
-    passes: Sequence[Pass]
-    """Every pass of the leak is listed, whether or not it saw gas."""
+    readings: Sequence[Pass]
+    """Every analyser's passes of the leak, whether or not they saw gas."""
+    quality: Quality | None
+    """That of the best drive that saw it. Stored plumes have none."""
+    drift_of: "Leak | None" = None
+
+    @cached_property
+    def passes(self) -> list[Pass]:
+        return distinct(self.readings)
 
     @property
     def passes_seen(self) -> int:
         """Faint rises count only once a plume has been driven through."""
         return sum(one.seen for one in self.passes) if self.size else 0
 
+    @cached_property
+    def is_steady(self) -> bool:
+        seen, missed = ([one for one in self.passes if one.seen == wanted] for wanted in (True, False))
+        return share_of_hits(seen, missed, _SAME_DAY_S) >= _STEADY_SHARE
+
     @property
     def verified(self) -> bool:
-        return self.passes_seen > 1
+        """One plume needs faint rises on at least two more passes, and on most of them."""
+        has_two_plumes = sum(bool(one.sightings) for one in self.passes) > 1
+        return self.is_steady and (has_two_plumes or self.passes_seen > max(2, len(self.passes) / 2))
 
     @cached_property
     def size(self) -> LeakSize | None:
-        return size_of(self.passes)
+        return size_of(self.readings)
+
+    @property
+    def l_per_min(self) -> float:
+        return self.size.l_per_min if self.size else 0.0
 
     @cached_property
     def signature(self) -> Signature:
@@ -54,44 +78,49 @@ class Leak:
         return max(sighting.plume.enhancement_ppm for sighting in self.sightings)
 
 
-class SurveyPasses:
-    """Finds the passes of a place on every route of a survey."""
-
-    def __init__(self, routes: Sequence[DrivenRoute]) -> None:
-        self._counters = [PassCounter(route) for route in routes]
-        self._driven = [index for index, route in enumerate(routes) if route.steps_m.any()]
-
-    def passes(self, position: tuple[float, float], sightings: Mapping[int, Sequence[Sighting]]) -> list[Pass]:
-        """`sightings` are the place's plumes, by the index of their route."""
-        (centre_m,) = in_space_m(position)
-        counters = ((index, self._counters[index]) for index in sorted({*self._driven, *sightings}))
-        return distinct(
-            one for index, counter in counters for one in counter.passes(centre_m, sightings.get(index, ()))
-        )
-
-
-def find_leaks(routes: Sequence[DrivenRoute], survey_passes: SurveyPasses) -> list[Leak]:
-    """Group plumes into leaks, in the order in which a crew should visit them. Plumes with no position are left out."""
-    placed = [(index, one) for index, route in enumerate(routes) for one in route.trace.sightings if one.position]
+def find_leaks(traces: Sequence[Trace]) -> list[Leak]:
+    """Group the plumes that have a position and are no area source into leaks, in the order that a crew should take."""
+    placed = [
+        (at, one)
+        for at, trace in enumerate(traces)
+        for one in trace.sightings
+        if one.position and not one.is_area_source
+    ]
     if not placed:
         return []
     points_m = in_space_m(np.array([sighting.position for _, sighting in placed]))
     weights = np.array([_weight(sighting) for _, sighting in placed])
+    groups = _groups(points_m, weights)
+    positions = positions_of(np.array([np.average(points_m[members], 0, weights[members]) for members in groups]))
+    by_trace: dict[int, dict[int, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
+    for place, members in enumerate(groups):
+        for at, sighting in map(placed.__getitem__, members):
+            by_trace[at][place].append(sighting)
     leaks = []
-    for members in _groups(points_m, weights):
-        position = position_of(np.average(points_m[members], 0, weights[members]))
-        by_route = defaultdict(list)
-        for member in members:
-            by_route[placed[member][0]].append(placed[member][1])
-        leaks.append(
-            Leak(position, [placed[member][1] for member in members], survey_passes.passes(position, by_route))
-        )
+    for (lat, lon), members, readings in zip(
+        positions.tolist(), groups, passes_at(traces, positions, by_trace), strict=True
+    ):
+        drives = filter(len, (traces[placed[member][0]] for member in members))
+        quality = min((drive.quality for drive in drives), key=QUALITIES.index, default=None)
+        leaks.append(Leak((lat, lon), [placed[member][1] for member in members], readings, quality))
+    _find_drift(leaks, in_space_m(positions))
     return sorted(leaks, key=_urgency, reverse=True)
 
 
-def _urgency(leak: Leak) -> tuple[bool, bool, float, float]:
-    may_be_gas = leak.signature.origin in ("gas", None)
-    return may_be_gas, leak.verified, leak.size.l_per_min if leak.size else 0.0, leak.enhancement_ppm
+def _find_drift(leaks: Sequence[Leak], points_m: Floats) -> None:
+    """Gas that comes only now and then, near a far stronger leak, is that leak's on a changing wind."""
+    for leak, near in zip(leaks, KDTree(points_m).query_ball_point(points_m, WIDEST_LEAK_M), strict=True):
+        strongest = max((leaks[index] for index in near), key=lambda other: other.l_per_min)
+        if leak.size and not leak.is_steady and strongest.l_per_min >= _DRIFT_FROM_FACTOR * leak.l_per_min:
+            leak.drift_of = strongest
+
+
+def _urgency(leak: Leak) -> tuple[float, ...]:
+    stands = leak.signature.origin in ("gas", None), leak.quality != "unusable" and not leak.drift_of
+    is_urgent = leak.verified or leak.l_per_min >= WORTH_A_VISIT_L_PER_MIN
+    least_l_per_min = leak.l_per_min / leak.size.factor if leak.size else 0.0
+    l_per_min = least_l_per_min if is_urgent and not leak.verified else leak.l_per_min
+    return *stands, is_urgent, l_per_min, leak.enhancement_ppm
 
 
 def _weight(sighting: Sighting) -> float:

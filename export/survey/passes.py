@@ -1,7 +1,7 @@
 """The times that a vehicle drove past a place, counted from its track, and what it read on each."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from export.survey.route import DrivenRoute, lengths
-from export.survey.trace import Sighting
+from export.survey.route import DrivenRoute, in_space_m, lengths
+from export.survey.trace import Sighting, Trace
 from export.times import calendar_time
 from firmware_bridge.frames import Floats
 
@@ -35,6 +35,10 @@ class Pass:
     """CH4 rose and fell at the place, by too little for a plume."""
     in_other_plume: bool = False
     """CH4 was elevated at the place, by a plume that peaked elsewhere."""
+    is_cut: bool = False
+    """A dropout hid a part of its plume."""
+    trusted: bool = True
+    """Only a good drive can show that a leak has gone."""
 
     @property
     def seen(self) -> bool:
@@ -46,20 +50,37 @@ class Pass:
         return sum(sighting.plume.area_ppm_m or 0.0 for sighting in self.sightings)
 
 
-class PassCounter:
+def passes_at(
+    traces: Sequence[Trace], positions: Floats, sightings: Mapping[int, Mapping[int, Sequence[Sighting]]]
+) -> list[list[Pass]]:
+    """Every analyser's passes of each position. `sightings` are by the index of their trace, then of their position."""
+    centres_m = in_space_m(positions)
+    passes: list[list[Pass]] = [[] for _ in centres_m]
+    for index, trace in enumerate(traces if len(centres_m) else ()):
+        counter, own = _PassCounter(DrivenRoute(trace)), sightings.get(index, {})
+        for place in {*counter.in_reach(centres_m), *own}:
+            passes[place] += counter.passes(centres_m[place], own.get(place, ()))
+    return passes
+
+
+class _PassCounter:
     """One route, as evenly spaced points (milestones), so that neither a stop nor a slow logger changes the count."""
 
     def __init__(self, route: DrivenRoute) -> None:
-        self._trace = route.trace
-        along_m = np.concatenate([[0.0], np.cumsum(route.steps_m)])
-        milestones_m = np.arange(0.0, along_m[-1], _MILESTONE_M)
-        steps = along_m.searchsorted(milestones_m, "right") - 1
-        shares = ((milestones_m - along_m[steps]) / route.steps_m[steps])[:, None]
-        self._points_m = route.points_m[steps] * (1 - shares) + route.points_m[steps + 1] * shares
+        self._trace, self._blind, self._elevated = route.trace, route.trace.blind, route.trace.elevated
+        self._dropped = route.trace.marked("ch4_dropout")
+        milestones_m = np.arange(0.0, route.steps_m.sum() - 1e-3, _MILESTONE_M)
+        steps, self._points_m = route.along(route.steps_m, milestones_m, "right")
         self._rows_before, self._rows_after = route.rows[steps], route.rows[steps + 1]
         self._standing = np.zeros(len(route.trace), bool)
         self._standing[route.rows[~route.moving]] = True
         self._index = KDTree(self._points_m, balanced_tree=False, compact_nodes=False)
+
+    def in_reach(self, centres_m: Floats) -> list[int]:
+        near: list[int] = np.flatnonzero(
+            self._index.query(centres_m, distance_upper_bound=_REACH_M)[0] < np.inf
+        ).tolist()
+        return near
 
     def passes(self, centre_m: Floats, sightings: Sequence[Sighting]) -> Iterator[Pass]:
         """Every pass of a place. `sightings` are this route's plumes that belong to it, in order."""
@@ -90,18 +111,23 @@ class PassCounter:
     def _pass(self, milestones: NDArray[np.intp], distances_m: Floats, plumes: Sequence[Sighting]) -> Pass | None:
         """Return None if the approach is no evidence: it was too far off, blind or cut short, or met gas at a stop."""
         nearest_m = distances_m.min()
-        time_s = calendar_time(float(self._trace.time_s[self._rows_after[milestones[distances_m.argmin()]]]))
+        time_s = self._trace.time_at(self._rows_after[milestones[distances_m.argmin()]])
         close = bool(nearest_m <= PASS_WITHIN_M)
         if driven_through := [sighting for sighting in plumes if sighting.moving]:
-            return Pass(time_s, close, driven_through)
+            is_cut = bool(self._dropped[self._rows(milestones[distances_m <= nearest_m + _TURN_M])].any())
+            return Pass(time_s, close, driven_through, is_cut=is_cut)
         if plumes or not close or min(distances_m[0], distances_m[-1]) < nearest_m + _TURN_M:
             return None
         beside = self._rows(milestones[distances_m <= PASS_WITHIN_M])
-        if self._trace.blind[beside].any() or np.ptp(self._trace.clock_s[beside]) > _NEW_PASS_WITHOUT_ROUTE_S:
+        if (self._blind[beside] | self._dropped[beside]).any() or np.ptp(
+            self._trace.clock_s[beside]
+        ) > _NEW_PASS_WITHOUT_ROUTE_S:
             return None
-        if self._trace.elevated[beside].any():
+        if self._elevated[beside].any():
             return Pass(time_s, in_other_plume=True)
-        return Pass(time_s, faint=self._rose_faintly(self._rows(milestones), beside))
+        return Pass(
+            time_s, faint=self._rose_faintly(self._rows(milestones), beside), trusted=self._trace.quality == "good"
+        )
 
     def _rows(self, milestones: NDArray[np.intp]) -> slice:
         return slice(self._rows_before[milestones[0]], self._rows_after[milestones[-1]] + 1)
@@ -109,13 +135,18 @@ class PassCounter:
     def _rose_faintly(self, whole: slice, beside: slice) -> bool:
         """Whether CH4 peaked above the background and the air on both sides, which drift and a plume's tail do not."""
         trace = self._trace
-        rise = np.where(self._standing[beside], 0.0, trace.ch4_ppm[beside] / trace.background_ppm[beside] - 1)
+        rise = np.where(
+            self._standing[beside], 0.0, trace.column("ch4_ppm")[beside] / trace.column("background_ppm")[beside] - 1
+        )
         enough = _FAINT_SHARE_OF_THRESHOLD * trace.threshold
         if not np.fmax.reduce(rise) > enough:
             return False
         peak = beside.start + int(np.nanargmax(rise))
-        sides_ppm = max(np.nanmin(trace.ch4_ppm[whole.start : peak + 1]), np.nanmin(trace.ch4_ppm[peak : whole.stop]))
-        return bool(trace.ch4_ppm[peak] > sides_ppm * (1 + enough))
+        sides = slice(whole.start, peak + 1), slice(peak, whole.stop)
+        sides_ppm = max(
+            trace.column("ch4_ppm")[side][np.isfinite(trace.column("background_ppm")[side])].min() for side in sides
+        )
+        return bool(trace.column("ch4_ppm")[peak] > sides_ppm * (1 + enough))
 
 
 def _turns_back(distances_m: Sequence[float]) -> Iterator[int]:
@@ -149,7 +180,11 @@ def distinct(passes: Iterable[Pass]) -> list[Pass]:
     kept: list[Pass] = []
     for one in sorted(passes, key=lambda one: one.time_s or 0):
         if kept and _are_one(kept[-1], one):
-            kept[-1] = max(kept[-1], one, key=lambda one: (one.area_ppm_m, len(one.sightings), one.faint))
+            kept[-1] = max(
+                kept[-1],
+                one,
+                key=lambda one: (one.area_ppm_m, len(one.sightings), one.faint, one.in_other_plume, one.trusted),
+            )
         else:
             kept.append(one)
     return kept

@@ -1,17 +1,27 @@
 """Recordings put through the pipeline, and its records turned into traces."""
 
 import functools
+import re
+import tempfile
+import weakref
+from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
+from edge.monitors.methane.level import LevelRule
 from edge.monitors.methane.monitor import MethaneSpec
 from edge.monitors.methane.plumes import Plume, PlumeStarted
-from edge.monitors.methane.verdict import Marks, MethaneVerdict
+from edge.monitors.methane.verdict import MethaneVerdict
+from edge.recordings.output import printable
 from edge.recordings.reader import open_recordings
 from edge.recordings.recording import LogOptions, Recording
 from edge.recordings.replay import replay_recordings
@@ -19,22 +29,27 @@ from edge.recordings.tracks import open_track
 from edge.scoring.facts import SourceFacts
 from edge.scoring.monitor import Bundle
 from edge.scoring.records import Event, FrameRecord, Record
-from export.survey.trace import LEVELS, MARKS, Sighting, Trace
+from export.survey.trace import LEVELS, NUMBERS, Sighting, Trace, mark_bits
 from firmware_bridge.frames import Floats
-from firmware_bridge.timing import LAST_DATE_S
+from firmware_bridge.timing import LAST_DATE_S, lower_median
 
 _FRAMES_AT_ONCE = 4096
+_NEW_DRIVE_AFTER_S = 1800.0
+_CLOCK_JITTER_S = 5.0
+_LONGEST_DRIVE_FRAMES = 250_000  # A log that never pauses is cut, which bounds the memory that its route takes.
+_IN_MEMORY_BYTES = 2**20
 _LEVEL_CODES = {level: code for code, level in enumerate(LEVELS)}
+_mark_bits = functools.cache(mark_bits)
 
 
 class Rescored:
-    """A journal gives a trace for each methane source. Logs, which come one after another, share one."""
+    """An analyser is a journal's source, or else the logs whose names differ only in their digits."""
 
     def __init__(self, bundle: Bundle, vehicle: str | None) -> None:
         """The bundle's first model is its methane model."""
         self._bundle, self._vehicle = bundle, vehicle
         self._facts: dict[str, SourceFacts] = {}
-        self._builders: dict[str | None, _TraceBuilder] = {}
+        self._builders: dict[str, _TraceBuilder] = {}
         self.other_events: list[dict[str, Any]] = []
         self.without_methane: dict[str, None] = {}
 
@@ -46,11 +61,11 @@ class Rescored:
 
     def traces(self) -> list[Trace]:
         rule = cast("MethaneSpec", self._bundle.models[0].spec).level
-        traces = []
-        for builder in self._builders.values():
-            facts = self._facts.get(next(reversed(builder.sources)), SourceFacts())
-            threshold = rule.with_threshold(facts.threshold_percent).medium_ratio - 1
-            traces.append(builder.trace(self._vehicle, threshold, facts.inlet_delay_s))
+        traces: list[Trace] = []
+        for analyser, builder in self._builders.items():
+            facts = self._facts.get(builder.sources[-1][1], SourceFacts())
+            own_rule = rule.with_threshold(facts.threshold_percent)
+            traces += builder.drives(self._vehicle, own_rule, facts.inlet_delay_s, analyser)
         return traces
 
     def _noting_facts(self, recordings: Iterable[Recording]) -> Iterator[Recording]:
@@ -74,7 +89,7 @@ class Rescored:
                 self.other_events.append(msgspec.to_builtins(record))
 
     def _builder(self, source: str | None) -> "_TraceBuilder":
-        key = source if self._vehicle else None
+        key = (source or "") if self._vehicle else re.sub(r"\d", "", source or "")
         if key not in self._builders:
             self._builders[key] = _TraceBuilder()
         return self._builders[key]
@@ -82,16 +97,20 @@ class Rescored:
 
 class _TraceBuilder:
     def __init__(self) -> None:
-        self.sources: dict[str, None] = {}
+        self.sources: list[tuple[int, str]] = []
+        """Each with its first row."""
         self._times_s: list[float | None] = []
         self._verdicts: list[MethaneVerdict] = []
-        self._chunks: list[Floats] = []
+        self._packed_s, self._levels, self._marks = array("d"), array("B"), array("H")
+        self._numbers = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115  (it lasts as long as the traces)
+        weakref.finalize(self, self._numbers.close)
         self._rows = self._block_start = 0
         self._seqs: list[int] = []
         self._plumes: list[tuple[Plume, int]] = []
 
     def add_frames(self, frames: Sequence[FrameRecord], verdicts: Iterable[MethaneVerdict]) -> None:
-        self.sources[frames[0].source] = None
+        if not self.sources or self.sources[-1][1] != frames[0].source:
+            self.sources.append((self._rows, frames[0].source))
         self._times_s += [frame.time for frame in frames]
         self._verdicts += verdicts
         self._seqs = [frame.seq for frame in frames]
@@ -101,32 +120,62 @@ class _TraceBuilder:
 
     def add_plume(self, plume: Plume) -> None:
         """Note the row that closed the plume. It is a frame of the last block, or else that block's last row."""
+        plume.source = plume.source and printable(plume.source)  # A file's name need not be valid UTF-8.
         closing = self._seqs.index(plume.seq) if plume.seq in self._seqs else len(self._seqs) - 1
         self._plumes.append((plume, self._block_start + closing))
 
-    def trace(self, vehicle: str | None, threshold: float, inlet_delay_s: float) -> Trace:
+    def drives(self, vehicle: str | None, rule: LevelRule, inlet_delay_s: float, analyser: str) -> Iterator[Trace]:
+        """The drives share the builder's memory, in which each one's times become its clock."""
         self._pack()
-        time_s, lat, lon, ch4_ppm, background_ppm, level, marks = np.concatenate(self._chunks, axis=1)
-        sightings, since_row = [], 0
-        for plume, closing_row in self._plumes:
-            rows = slice(min(since_row, closing_row), closing_row + 1)
-            at_peak = ch4_ppm[rows] == plume.max_ch4_ppm if plume.peak_time is None else time_s[rows] == plume.peak_time
-            sightings.append(Sighting(plume, vehicle, closing_row - int(at_peak[::-1].argmax())))
-            since_row = closing_row
+        time_s, level, marks = map(np.asarray, (self._packed_s, self._levels, self._marks))
+        sightings = list(self._sightings(vehicle, time_s))
+        peak_rows = [sighting.peak_row or 0 for sighting in sightings]
+        source_rows = [row for row, _ in self.sources]
         time_s[~((time_s >= 0) & (time_s < LAST_DATE_S))] = np.nan
-        columns = time_s, lat, np.where(lon > 180, lon - 360, lon), ch4_ppm, background_ppm
-        codes = level.astype(np.uint8), marks.astype(np.uint8)
-        return Trace(vehicle, *columns, *codes, sightings, threshold, inlet_delay_s, tuple(self.sources))
+        for start, stop in pairwise(_drive_starts(time_s)):
+            rows, start_s = slice(start, stop), float(time_s[start])
+            steps_s = np.nan_to_num(np.diff(time_s[rows]), nan=1.0)
+            time_s[rows] = np.maximum.accumulate(np.concatenate([[0.0], np.cumsum(steps_s)]))
+            own = range(bisect_left(peak_rows, start), bisect_left(peak_rows, stop))
+            sources = self.sources[bisect_right(source_rows, start) - 1 : bisect_left(source_rows, stop)]
+            yield Trace(
+                *(vehicle, start_s, time_s[rows], functools.partial(self._read, start, stop), level[rows], marks[rows]),
+                [replace(sightings[index], peak_row=peak_rows[index] - start) for index in own],
+                *(rule, inlet_delay_s, analyser, tuple(dict.fromkeys(source for _, source in sources))),
+            )
+
+    @functools.lru_cache(maxsize=2)  # noqa: B019  (two analysers are compared at a time, and no more are kept)
+    def _read(self, start: int, stop: int) -> NDArray[np.void]:
+        self._numbers.seek(start * NUMBERS.itemsize)
+        return np.frombuffer(self._numbers.read((stop - start) * NUMBERS.itemsize), NUMBERS)
+
+    def _sightings(self, vehicle: str | None, time_s: Floats) -> Iterator[Sighting]:
+        since_row = 0
+        for plume, closing_row in self._plumes:
+            start, stop = min(since_row, closing_row), closing_row + 1
+            if plume.peak_time is None:
+                at_peak = self._read(start, stop)["ch4_ppm"] == plume.max_ch4_ppm
+            else:
+                at_peak = time_s[start:stop] == plume.peak_time
+            yield Sighting(plume, vehicle, closing_row - int(at_peak[::-1].argmax()))
+            since_row = closing_row
 
     def _pack(self) -> None:
-        verdicts = self._verdicts
-        numbers = [list(map(attrgetter(name), verdicts)) for name in ("lat", "lon", "ch4_ppm", "background_ppm")]
-        levels = [_LEVEL_CODES[verdict.level] for verdict in verdicts]
-        marks = [_mark_bits(verdict.marks) if verdict.marks else 0 for verdict in verdicts]
-        self._chunks.append(np.array([self._times_s, *numbers, levels, marks], float))
+        verdicts, numbers = self._verdicts, np.empty(len(self._verdicts), NUMBERS)
+        for name in NUMBERS.names or ():
+            numbers[name] = np.array(list(map(attrgetter(name), verdicts)), float)
+        numbers["lon"][numbers["lon"] > 180] -= 360
+        self._numbers.write(numbers.tobytes())
+        self._packed_s.frombytes(np.array(self._times_s, float).tobytes())
+        self._levels.extend([_LEVEL_CODES[verdict.level] for verdict in verdicts])
+        self._marks.extend([_mark_bits(verdict.marks) if verdict.marks else 0 for verdict in verdicts])
         self._times_s, self._verdicts = [], []
 
 
-@functools.cache
-def _mark_bits(marks: Marks) -> int:
-    return sum(1 << MARKS.index(mark) for mark in marks)
+def _drive_starts(time_s: Floats) -> list[int]:
+    """A drive ends at a long pause or a step back in time. The last entry is the end of the last drive."""
+    steps_s = np.diff(time_s)
+    usual_s = lower_median(steps_s[:_FRAMES_AT_ONCE][steps_s[:_FRAMES_AT_ONCE] > 0].tolist())
+    breaks = np.flatnonzero((steps_s > max(_NEW_DRIVE_AFTER_S, 3 * usual_s)) | (steps_s < -_CLOCK_JITTER_S)) + 1
+    runs = pairwise([0, *breaks.tolist(), len(time_s)])
+    return [*(row for start, stop in runs for row in range(start, stop, _LONGEST_DRIVE_FRAMES)), len(time_s)]

@@ -2,18 +2,24 @@
 
 import hashlib
 from collections.abc import Container
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from edge.monitors.methane.emission import rough_text, size_class
 from edge.monitors.methane.origin import Origin
 from export.survey.leaks import Leak
+from export.survey.trace import Quality
 from export.times import calendar_text, calendar_time
 
-Status = Literal["new", "still there", "not found", "not driven past"]
+Status = Literal["new", "still there", "not found", "not driven past", "unclear"]
 
-ORIGIN_WORDS = {"gas": "Pipeline gas", "biogenic": "Sewer or landfill gas", "combustion": "Exhaust", None: "Not known"}
+ORIGIN_WORDS = {
+    "gas": "Pipeline gas",
+    "biogenic": "Sewer or landfill gas",
+    "combustion": "Exhaust",
+    None: "Origin not known",
+}
 _BASIS_WORDS = {"area": ", from plume area", "height": ", from height alone"}
 _ID_CHARACTERS = "ACDEFHJKMNPRTUVWXY3479"  # Look-alikes such as O and 0, or S and 5, are left out.
 
@@ -45,6 +51,20 @@ class LeakRow(msgspec.Struct, kw_only=True):
     origin: Origin | None = None
     ethane_percent: float | None = None
     ethane_uncertainty_percent: float | None = None
+    street: str = ""
+    data_quality: Quality | None = None
+    drift_of: str = ""
+    """The id of the stronger leak whose gas this seems to be."""
+    detection_chance: float | None = None
+    """For a leak that was not found, the chance that those passes would have seen it."""
+    history: str = ""
+    own_columns: dict[str, str] = {}
+    """The user's own cells in an earlier list, by their headings."""
+
+    def cells(self) -> dict[str, Any]:
+        cells = msgspec.structs.asdict(self)
+        own: dict[str, str] = cells.pop("own_columns")
+        return cells | own
 
     @property
     def rate_text(self) -> str:
@@ -65,7 +85,10 @@ class LeakRow(msgspec.Struct, kw_only=True):
         if self.status == "not driven past":
             return "Not driven past"
         if self.status == "not found":
-            return f"Not found on {driven}"
+            worth = f", which would see it {self.detection_chance or 0:.0%} of the time"
+            return f"Not found on {driven}" + worth * bool(self.detection_chance)
+        if self.status == "unclear" and not self.plumes:
+            return "Unclear: the analyser was in doubt, or other gas covered the place"
         if self.passes:
             return f"Seen on {self.passes:,} of {driven}" + ", counting faint rises" * (self.plumes < self.passes)
         return "Seen only at a stop" + f", and not on {driven}" * bool(self.passes_driven)
@@ -88,6 +111,7 @@ def leak_row(leak: Leak) -> LeakRow:
         last_seen_utc=calendar_text(max(times_s, default=None)),
         seen_by="; ".join(dict.fromkeys(sighting.seen_by for sighting in leak.sightings)),
         marks=" ".join(sorted({mark for plume in plumes for mark in plume.marks})),
+        data_quality=leak.quality,
         **leak.signature._asdict(),
     )
     if size := leak.size:

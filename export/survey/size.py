@@ -8,9 +8,9 @@ from statistics import geometric_mean, median
 from typing import Literal
 
 from edge.monitors.methane.emission import emission_from_area_l_per_min, emission_from_peak_l_per_min
-from export.survey.passes import Pass
+from export.survey.passes import Pass, distinct
 
-_SAME_VISIT_S = 3600.0
+_SAME_WIND_S = 3600.0
 _LEAST_SHARE_OF_MEDIAN = 0.25
 
 # These are sds of log10 of the rate. All passes share a site's wind and layout, so more do not shrink `_SITE_SD`.
@@ -29,17 +29,25 @@ class LeakSize:
 
 
 def size_of(passes: Sequence[Pass]) -> LeakSize | None:
-    """Estimate the rate, or None if no plume was driven through. Passes on other streets are a last resort."""
+    """Estimate the rate, or None if no plume was driven through. Cut plumes and other streets are a last resort.
+
+    Each analyser's reading of a pass counts, since taking the larger of two would raise the size.
+    """
     through = [one for one in passes if one.sightings]
     through = [one for one in through if one.close] or through
+    # Only a small leak's strongest passes make plumes, so the others count against its size. A pass that one analyser
+    # gave to this leak is no miss for lying in a plume that another gave to a neighbour.
+    misses = [one for one in passes if not (one.sightings or one.in_other_plume)]
+    misses += [one for one in distinct(passes) if one.in_other_plume]
+    share = share_of_hits(through, misses, _SAME_WIND_S)
+    through = [one for one in through if not one.is_cut] or through
+    count = len(distinct(through))
     if areas_ppm_m := [one.area_ppm_m for one in through if one.area_ppm_m]:
-        area_ppm_m = _winsorised_geometric_mean(areas_ppm_m) * _share_with_plumes(through, passes)
-        return LeakSize(emission_from_area_l_per_min(area_ppm_m), _uncertainty_factor(len(areas_ppm_m)), "area")
+        area_ppm_m = _winsorised_geometric_mean(areas_ppm_m) * share
+        return LeakSize(emission_from_area_l_per_min(area_ppm_m), _uncertainty_factor(count), "area")
     if heights_ppm := [max(sighting.plume.enhancement_ppm for sighting in one.sightings) for one in through]:
-        height_ppm = _winsorised_geometric_mean(heights_ppm) * _share_with_plumes(through, passes)
-        return LeakSize(
-            emission_from_peak_l_per_min(height_ppm), _uncertainty_factor(len(heights_ppm), _ANALYSER_SD), "height"
-        )
+        height_ppm = _winsorised_geometric_mean(heights_ppm) * share
+        return LeakSize(emission_from_peak_l_per_min(height_ppm), _uncertainty_factor(count, _ANALYSER_SD), "height")
     return None
 
 
@@ -49,17 +57,14 @@ def _winsorised_geometric_mean(values: Sequence[float]) -> float:
     return geometric_mean(max(value, least) for value in values)
 
 
-def _share_with_plumes(through: Sequence[Pass], passes: Sequence[Pass]) -> float:
-    """Only a small leak's strongest passes make plumes, so the others count against its size.
-
-    A pass over an hour from any plume does not count, since the wind may have differed, or the leak not have begun.
-    """
-    seen_s = sorted(one.time_s or 0.0 for one in through)
-    missed_s = [one.time_s or 0.0 for one in passes if not one.sightings]
+def share_of_hits(hits: Sequence[Pass], misses: Sequence[Pass], within_s: float) -> float:
+    """A miss that is far in time from any hit does not count, since the leak may not have begun."""
+    seen_s = sorted(one.time_s or 0.0 for one in hits)
     missed = sum(
-        bisect_left(seen_s, time_s - _SAME_VISIT_S) < bisect_left(seen_s, time_s + _SAME_VISIT_S) for time_s in missed_s
+        bisect_left(seen_s, time_s - within_s) < bisect_left(seen_s, time_s + within_s)
+        for time_s in (one.time_s or 0.0 for one in misses)
     )
-    return len(through) / (len(through) + missed)
+    return len(hits) / max(len(hits) + missed, 1)
 
 
 def _uncertainty_factor(passes: int, other_sd: float = 0.0) -> float:

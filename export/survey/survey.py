@@ -1,6 +1,7 @@
 """Logs, vehicles' journals and the office's reports, gathered into what a map shows."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from edge.journal.database import journal_file
 from edge.monitors.kinds import NO_BUNDLE
@@ -20,8 +20,11 @@ from edge.recordings.recording import LogOptions
 from edge.scoring.monitor import Bundle
 from edge.scoring.pipeline import BindingError
 from export.fleet.database import collected_reports, open_reports
+from export.survey.companions import compare_companions
 from export.survey.faults import FaultPeriod, faults_of
+from export.survey.quality import doubts_about
 from export.survey.rescoring import Rescored
+from export.survey.screening import screen
 from export.survey.trace import Sighting, Trace
 from firmware_bridge.transports.file import files_in
 
@@ -34,6 +37,19 @@ log = logging.getLogger(__name__)
 class Survey:
     traces: list[Trace] = field(default_factory=list)
     faults: list[FaultPeriod] = field(default_factory=list)
+
+    @property
+    def drives(self) -> list[Trace]:
+        """The traces that have frames, in order of time."""
+        return sorted(filter(len, self.traces), key=lambda trace: trace.time_at(0) or 0)
+
+    @property
+    def drives_by_analyser(self) -> list[list[Trace]]:
+        """Logs of two analysers on one car may differ only in their digits, so their places in it count too."""
+        drives = defaultdict(list)
+        for trace in self.drives:
+            drives[trace.vehicle, trace.analyser, sum(is_first for _, is_first in trace.companions)].append(trace)
+        return list(drives.values())
 
     @property
     def sightings(self) -> list[Sighting]:
@@ -60,6 +76,11 @@ def gather(paths: Sequence[Path], bundle: Bundle, options: LogOptions) -> Survey
         _add_journal(survey, journal, bundle, options)
     for database in collected.values():
         survey.traces += _collected_traces(database)
+    for trace in survey.traces:
+        screen(trace)
+    compare_companions(survey.traces)
+    for trace in survey.traces:
+        trace.doubts |= doubts_about(trace)
     _drop_repeated_sightings(survey)
     return survey
 
@@ -106,14 +127,13 @@ def _add_journal(survey: Survey, journal: Path, bundle: Bundle, options: LogOpti
 
 def _trace_of_older_plumes(vehicle: str, stored: Iterable[dict[str, Any]], traces: Sequence[Trace]) -> Iterator[Trace]:
     """A journal keeps events for longer than frames, and the plumes among them still belong on the map."""
-    times_s = np.concatenate([[], *(trace.time_s for trace in traces)])
-    times_s = np.sort(times_s[np.isfinite(times_s)])
+    spans_s = [(trace.start_s, trace.start_s + trace.clock_s[-1]) for trace in traces]
     plumes = []
     for plume in _plumes_in((record for record in stored if record.get("event") == "plume"), vehicle):
         if plume.start is None or plume.end is None:
             has_frames = bool(traces)
         else:
-            has_frames = times_s.searchsorted(plume.start) != times_s.searchsorted(plume.end, side="right")
+            has_frames = any(plume.start <= last_s and first_s <= plume.end for first_s, last_s in spans_s)
         if not has_frames:
             plumes.append(plume)
     if plumes:

@@ -2,58 +2,92 @@
 
 import csv
 import io
-from typing import Any
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
-from edge.recordings.output import spreadsheet_cell
+from edge.recordings.output import printable, spreadsheet_cell
 from export.survey.findings import Findings
+from export.survey.route import DrivenRoute
 from export.survey.rows import LeakRow
-from export.survey.trace import Sighting
+from export.survey.trace import Sighting, Trace
+from export.times import calendar_text
+from firmware_bridge.frames import Floats
 
 GEOJSON_FORMAT_VERSION = 1
+_NEGATIVE_NUMBER = re.compile(r"-[\d.,]+")
+
+
+class Feature(NamedTuple):
+    kind: str
+    lat_lon: Floats | tuple[float, float] | None
+    """A point, or the points of a line."""
+    properties: dict[str, Any]
 
 
 def leaks_csv(findings: Findings) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(LeakRow.__struct_fields__)
-    for row in findings.rows:
-        cells = msgspec.structs.astuple(row)
-        writer.writerow(str(cell).lower() if isinstance(cell, bool) else spreadsheet_cell(cell) for cell in cells)
+    writer.writerow(map(spreadsheet_cell, [*findings.rows, LeakRow(lat=0, lon=0)][0].cells()))
+    writer.writerows(map(_cell, row.cells().values()) for row in findings.rows)
     return text.getvalue().encode(errors="replace")
 
 
-def survey_geojson(findings: Findings) -> bytes:
-    features = [_feature("leak", _point((row.lat, row.lon)), msgspec.structs.asdict(row)) for row in findings.rows]
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if isinstance(value, str) and _NEGATIVE_NUMBER.fullmatch(value) else spreadsheet_cell(value)
+
+
+def features(findings: Findings) -> Iterator[Feature]:
+    for row in findings.rows:
+        yield Feature("leak", (row.lat, row.lon), row.cells())
     for leak, row in zip(findings.leaks, findings.rows, strict=False):
-        features += [_plume_feature(sighting, row.rank) for sighting in leak.sightings]
-    features += [_plume_feature(sighting, None) for sighting in findings.unplaced]
-    for route in findings.routes:
-        for level, lat_lon in route.lines():
-            geometry = {"type": "LineString", "coordinates": lat_lon[:, ::-1].tolist()}
-            features.append(_feature("route", geometry, {"level": level, "vehicle": route.trace.vehicle}))
-    return msgspec.json.encode(
-        {
-            "type": "FeatureCollection",
-            "format_version": GEOJSON_FORMAT_VERSION,
-            "surveyed_km": round(findings.surveyed_km, 3),
-            "blind_km": round(findings.blind_km, 3),
-            "features": features,
-        }
-    )
+        yield from (_plume_feature(sighting, row.rank) for sighting in leak.sightings)
+    yield from (_plume_feature(sighting, None) for sighting in (*findings.area_sources, *findings.unplaced))
+    for passes, street, length_m, lat_lon in findings.coverage.stretches():
+        yield Feature("coverage", lat_lon, {"passes": passes, "street": street, "length_m": length_m})
 
 
-def _plume_feature(sighting: Sighting, leak_rank: int | None) -> dict[str, Any]:
+def _plume_feature(sighting: Sighting, leak_rank: int | None) -> Feature:
     properties: dict[str, Any] = msgspec.to_builtins(sighting.plume)
     del properties["type"]
     properties |= {"marks": " ".join(sighting.plume.marks), "vehicle": sighting.vehicle, "leak_rank": leak_rank}
-    return _feature("plume", _point(sighting.position), properties)
+    return Feature("plume", sighting.position, properties | {"area_source": sighting.is_area_source})
 
 
-def _point(position: tuple[float, float] | None) -> dict[str, Any] | None:
-    return {"type": "Point", "coordinates": [round(position[1], 7), round(position[0], 7)]} if position else None
+def survey_geojson(findings: Findings) -> Iterator[bytes]:
+    """The features are encoded one at a time, since a long route would fill the memory."""
+    summary: dict[str, object] = {
+        "type": "FeatureCollection",
+        "format_version": GEOJSON_FORMAT_VERSION,
+        **findings.distances_km,
+    }
+    summary |= {"covered_share": findings.coverage.share, "to_drive_km": findings.coverage.to_drive_km}
+    summary |= {"drives": list(map(_drive, findings.survey.drives)), "totals": findings.totals, "features": []}
+    routes = (
+        Feature("route", lat_lon, {"level": level, "vehicle": trace.vehicle})
+        for trace in findings.survey.traces
+        for level, lat_lon in DrivenRoute(trace).lines()
+    )
+    yield msgspec.json.encode(summary).removesuffix(b"]}")
+    for number, (kind, lat_lon, properties) in enumerate(chain(features(findings), routes)):
+        lon_lat = None if lat_lon is None else np.round(lat_lon, 7)[..., ::-1]
+        geometry = (
+            None
+            if lon_lat is None
+            else {"type": "LineString" if lon_lat.ndim > 1 else "Point", "coordinates": lon_lat.tolist()}
+        )
+        feature = {"type": "Feature", "geometry": geometry, "properties": {"kind": kind, **properties}}
+        yield b"," * bool(number) + msgspec.json.encode(feature)
+    yield b"]}"
 
 
-def _feature(kind: str, geometry: dict[str, Any] | None, properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "Feature", "geometry": geometry, "properties": {"kind": kind, **properties}}
+def _drive(trace: Trace) -> dict[str, object]:
+    names = {"vehicle": trace.vehicle, "sources": list(map(printable, trace.sources))}
+    times = {"start_utc": calendar_text(trace.time_at(0)), "end_utc": calendar_text(trace.time_at(-1))}
+    return names | times | {"frames": len(trace), "quality": trace.quality, "reasons": list(trace.doubts)}

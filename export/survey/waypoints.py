@@ -1,4 +1,4 @@
-"""Leaks as GPX and KML waypoints, for navigation devices and map apps."""
+"""Leaks as GPX and KML waypoints, for navigation devices and map apps. GPX has the roads still to drive too."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -9,11 +9,21 @@ from export.survey.rows import ORIGIN_WORDS, LeakRow
 
 def leaks_gpx(findings: Findings) -> bytes:
     gpx = Element("gpx", version="1.1", creator="roadwatch", xmlns="http://www.topografix.com/GPX/1/1")
+    _add_texts(SubElement(gpx, "metadata"), desc=findings.quality_text)
     for row in findings.rows:
         waypoint = SubElement(gpx, "wpt", lat=f"{row.lat:.6f}", lon=f"{row.lon:.6f}")
         # Some devices show only the comment, and others only the description.
         _add_texts(waypoint, name=_name(row), cmt=_description(row), desc=_description(row), sym=_symbol(row))
-    return _document(gpx)
+    tracks = bytearray()
+    for stretch in findings.coverage.still_to_drive():
+        track = Element("trk")
+        _add_texts(track, name=printable(f"To drive: {stretch.street}".removesuffix(": ")))
+        segment = SubElement(track, "trkseg")
+        for lat, lon in stretch.lat_lon.tolist():
+            SubElement(segment, "trkpt", lat=f"{lat:.6f}", lon=f"{lon:.6f}")
+        # A city has very many stretches, and an element takes far more memory than its text.
+        tracks += tostring(track, "utf-8") + b"\n"
+    return _document(gpx).replace(b"</gpx>", tracks + b"</gpx>")
 
 
 def leaks_kml(findings: Findings) -> bytes:
@@ -28,7 +38,7 @@ def leaks_kml(findings: Findings) -> bytes:
 
 
 def _name(row: LeakRow) -> str:
-    return printable(f"{row.rank} {row.id}")
+    return printable(f"{row.rank} {row.id} {row.street}".strip())
 
 
 def _description(row: LeakRow) -> str:
@@ -36,6 +46,8 @@ def _description(row: LeakRow) -> str:
     sentences = (
         row.status.capitalize() if row.status in ("new", "still there") else "",
         "Verified" if row.verified else "Not verified",
+        "Probably a stronger leak's drifting gas" * bool(row.drift_of),
+        f"The data is {row.data_quality}" * (row.data_quality in ("doubtful", "unusable")),
         row.passes_text,
         ", ".join(filter(None, (row.rate_text, row.range_text))),
         ORIGIN_WORDS[row.origin] if row.origin else "",

@@ -2,21 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from export.survey.faults import FaultPeriod
-from export.survey.page.words import MARK_WORDS, fault_time_text, span_text
-from export.survey.survey import Survey
-from export.survey.trace import LEVELS, Trace
-from export.times import calendar_time
+from export.survey.findings import Findings
+from export.survey.page.words import MARK_WORDS, drive_name, fault_time_text, span_text
+from export.survey.route import DrivenRoute
+from export.survey.trace import LEVELS, UNKNOWN, Trace
 from firmware_bridge.frames import Floats
 
-_NEW_DRIVE_AFTER_S = 1800.0
+_MAX_ROUTE_POINTS = 60_000
 _BUCKETS_A_DRIVE = 2500
 _BUCKETS_IN_ALL = 50_000
 _SPANS_A_LANE = 200
@@ -45,48 +44,51 @@ class Drive(msgspec.Struct):
     time_s: list[float]
     ch4_ppm: list[float]
     background_ppm: list[float]
-    plumes: list[tuple[float, float, str]]
-    """Each plume is its time, its peak CH4 and its level."""
+    plumes: list[tuple[float, float, str, int | None]]
+    """Each plume is its time, its peak CH4, its level and its leak's rank."""
     lanes: list[Lane]
+    route: dict[str, list[list[list[float]]]]
+    """Its lines, by level."""
 
 
-def drives_of(survey: Survey) -> list[Drive]:
-    parts = [(trace, rows) for trace in survey.traces for rows in _drive_rows(trace)]
-    buckets = max(min(_BUCKETS_A_DRIVE, _BUCKETS_IN_ALL // max(len(parts), 1)), 1)
-    drives = [_drive(trace, rows, buckets, survey.faults) for trace, rows in parts]
-    return sorted(drives, key=lambda drive: drive.start_s or 0)
+def drives_of(findings: Findings) -> list[Drive]:
+    traces, coverage = findings.survey.drives, findings.coverage
+    buckets = max(min(_BUCKETS_A_DRIVE, _BUCKETS_IN_ALL // max(len(traces), 1)), 1)
+    ranks = {id(sighting): rank for rank, leak in enumerate(findings.leaks, 1) for sighting in leak.sightings}
+    spacing_m = 1000 * (coverage.surveyed_km + coverage.blind_km) / _MAX_ROUTE_POINTS
+    return [_drive(trace, buckets, spacing_m, ranks, findings.survey.faults) for trace in traces]
 
 
-def _drive_rows(trace: Trace) -> list[slice]:
-    pause_s = max(_NEW_DRIVE_AFTER_S, trace.longest_step_s)
-    starts = (np.flatnonzero(np.diff(trace.clock_s) > pause_s) + 1).tolist()
-    return [slice(start, stop) for start, stop in pairwise([0, *starts, len(trace)]) if stop > start]
-
-
-def _drive(trace: Trace, rows: slice, buckets: int, faults: Sequence[FaultPeriod]) -> Drive:
-    time_s = trace.clock_s[rows] - trace.clock_s[rows.start]
-    start_s, length_s = calendar_time(float(trace.time_s[rows.start])), float(time_s[-1])
-    ch4_ppm = np.where(trace.level[rows] == LEVELS.index("unknown"), np.nan, trace.ch4_ppm[rows])
+def _drive(
+    trace: Trace, buckets: int, spacing_m: float, ranks: Mapping[int, int], faults: Sequence[FaultPeriod]
+) -> Drive:
+    time_s, length_s = trace.clock_s, float(trace.clock_s[-1])
+    ch4_ppm = np.where(trace.level == UNKNOWN, np.nan, trace.column("ch4_ppm"))
     kept = _min_max_rows(ch4_ppm, math.ceil(len(ch4_ppm) / buckets))
-    breaks = np.cumsum((np.diff(time_s, prepend=0) > trace.longest_step_s) | trace.blind[rows])
+    breaks = np.cumsum((np.diff(time_s, prepend=0) > trace.longest_step_s) | trace.blind)
     gaps = np.flatnonzero(np.diff(breaks[kept])) + 1
     plumes = [
-        (round(float(time_s[sighting.peak_row - rows.start]), 2), sighting.plume.max_ch4_ppm, str(sighting.plume.level))
-        for sighting in trace.sightings
-        if sighting.peak_row is not None and rows.start <= sighting.peak_row < rows.stop
+        (round(float(time_s[one.peak_row or 0]), 2), one.plume.max_ch4_ppm, str(one.plume.level), ranks.get(id(one)))
+        for one in trace.sightings
     ]
-    when = span_text(start_s, (start_s or 0) + length_s) or f"Frames {rows.start + 1:,} to {rows.stop:,}"
-    own_faults = [fault for fault in faults if fault.vehicle == trace.vehicle]
-    lanes = [*_fault_lanes(own_faults, float(trace.time_s[rows.start]), length_s), *_mark_lanes(trace, rows, time_s)]
+    own_faults = [
+        fault
+        for fault in faults
+        if fault.vehicle == trace.vehicle and (fault.source in trace.sources or not trace.companions)
+    ]
+    route: dict[str, list[list[list[float]]]] = {level: [] for level in LEVELS}
+    for level, lat_lon in DrivenRoute(trace).lines(spacing_m):
+        route[level].append(lat_lon.tolist())
     return Drive(
-        ", ".join(filter(None, (when, trace.vehicle, f"{len(plumes)} plume{'s' * (len(plumes) != 1)}"))),
-        start_s,
+        f"{drive_name(trace)}, {len(plumes)} plume{'s' * (len(plumes) != 1)}, {trace.quality}",
+        trace.time_at(0),
         length_s,
         np.insert(time_s[kept], gaps, time_s[kept[gaps]]).round(2).tolist(),
         np.insert(ch4_ppm[kept], gaps, np.nan).round(3).tolist(),
-        np.insert(trace.background_ppm[rows][kept], gaps, np.nan).round(3).tolist(),
+        np.insert(trace.column("background_ppm")[kept], gaps, np.nan).round(3).tolist(),
         plumes,
-        lanes[:_MAX_LANES],
+        [*_fault_lanes(own_faults, trace.start_s, length_s), *_mark_lanes(trace, buckets)][:_MAX_LANES],
+        route,
     )
 
 
@@ -113,14 +115,14 @@ def _fault_lanes(faults: Sequence[FaultPeriod], start_s: float, length_s: float)
     return [Lane(name, True, spans[name][:_SPANS_A_LANE]) for name in spans]
 
 
-def _mark_lanes(trace: Trace, rows: slice, time_s: Floats) -> Iterator[Lane]:
+def _mark_lanes(trace: Trace, buckets: int) -> Iterator[Lane]:
     """Marked frames that are too close to tell apart on the page join into one span."""
-    flags = {("No reading", "CH4 was absent, too low to be air, or stuck."): trace.blind[rows]}
-    flags |= {words: trace.marked(mark, rows=rows) for mark, words in MARK_WORDS.items()}
-    start_s = float(trace.time_s[rows.start])
+    flags = {("No reading", "CH4 was absent, or could not be used."): trace.blind}
+    flags |= {words: trace.marked(mark) for mark, words in MARK_WORDS.items()}
+    start_s, time_s = trace.start_s, trace.clock_s
     for (name, meaning), flagged in flags.items():
         if len(marked_s := time_s[flagged]):
-            parted = np.diff(marked_s) > max(time_s[-1] / _SPANS_A_LANE, trace.longest_step_s)
+            parted = np.diff(marked_s) > max(time_s[-1] / min(_SPANS_A_LANE, buckets), trace.longest_step_s)
             ends_s = zip(marked_s[np.r_[True, parted]].tolist(), marked_s[np.r_[parted, True]].tolist(), strict=True)
             spans = [
                 Span(first, last, [name, span_text(start_s + first, start_s + last), meaning]) for first, last in ends_s

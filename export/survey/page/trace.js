@@ -72,8 +72,8 @@
       ...multiples(stepS, startS + from, startS + to - roomS / 6).map((time) => timeLabel(time - startS)),
       shape("path", { class: "ch4", d: line(drive.ch4_ppm) }),
       shape("path", { class: "background", d: line(drive.background_ppm) }),
-      ...drive.plumes.filter(([seconds]) => inView(seconds)).map(([seconds, ppm, level]) =>
-        shape("circle", { cx: x(seconds), cy: y(ppm), r: 4, fill: survey.colours[level] }),
+      ...drive.plumes.filter(([seconds]) => inView(seconds)).map(([seconds, ppm, level, rank]) =>
+        shape("circle", { cx: x(seconds), cy: y(ppm), r: 4, fill: survey.colours[level], "data-rank": rank ?? "" }),
       ),
       cursor,
     ));
@@ -114,7 +114,25 @@
     const [seconds, ppm, background] = [drive.time_s[best], drive.ch4_ppm[best], drive.background_ppm[best]];
     markBetween(x(seconds) - 1, x(seconds) + 1);
     const lines = [`${ppm.toFixed(2)} ppm at ${timeText(seconds)}`, `Background ${background.toFixed(2)} ppm`];
+    if (rankAt(event)) lines.push(`A plume of leak ${rankAt(event)}`);
     showTip(lines, event.clientX, event.clientY);
+  }
+
+  /** The rank of the leak whose dot is nearest to the pointer, if one is within a finger's reach. */
+  function rankAt({ clientX, clientY }) {
+    const awayPx = (box) => Math.hypot(box.x + box.width / 2 - clientX, box.y + box.height / 2 - clientY);
+    const dots = [...chart.querySelectorAll("circle")].map((dot) => [awayPx(dot.getBoundingClientRect()), +dot.dataset.rank]);
+    return dots.filter(([px]) => px < 3 * NEAR_PX).sort(([one], [other]) => one - other)[0]?.[1];
+  }
+
+  /** Show a minute on each side of the leak's highest plume. */
+  function showLeak(rank) {
+    const plumes = survey.drives.flatMap((each, index) => each.plumes.map((plume) => [index, ...plume]));
+    const [[index, seconds]] = plumes.filter((plume) => plume[4] === rank).sort((one, other) => other[2] - one[2]);
+    choice.selectedIndex = index;
+    show(Math.max(seconds - 60, 0), Math.min(seconds + 60, survey.drives[index].length_s));
+    chart.querySelectorAll(`[data-rank="${rank}"]`).forEach((dot) => dot.setAttribute("r", 7));
+    chart.scrollIntoView({ block: "center" });
   }
 
   function markBetween(onePx, otherPx) {
@@ -131,6 +149,7 @@
   chart.onpointermove = (event) => (isDrag(event) ? markBetween(dragStartPx, pointerPx(event)) : readOut(event));
   chart.onpointerup = (event) => {
     if (isDrag(event)) show(...[dragStartPx, pointerPx(event)].sort((one, other) => one - other).map(secondsAt));
+    else if (rankAt(event)) tell("leak", rankAt(event));
     dragStartPx = undefined;
   };
   chart.onmouseleave = chart.onpointercancel = () => {
@@ -138,7 +157,14 @@
     markBetween(0, 0);
   };
 
-  choice.onchange = wholeDrive.onclick = () => show(0, survey.drives[choice.selectedIndex].length_s);
-  choice.onchange();
+  wholeDrive.onclick = () => show(0, survey.drives[choice.selectedIndex].length_s);
+  choice.onchange = () => {
+    wholeDrive.onclick();
+    tell("drive", drive);
+  };
+  wholeDrive.onclick();
+  document.addEventListener("click", ({ target }) => {
+    if (target.matches(".to-trace")) showLeak(+target.closest("[data-rank]").dataset.rank);
+  });
   new ResizeObserver(() => chart.clientWidth && chart.clientWidth !== drawnPx && show(from, to)).observe(chart);
 }

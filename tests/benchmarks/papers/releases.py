@@ -6,16 +6,21 @@ import sys
 import tempfile
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.stats import binom
 
 from edge.monitors.kinds import NO_BUNDLE
 from edge.recordings.recording import LogOptions
 from edge.scoring.facts import SourceFacts
+from export.survey.detection import chance_of_seeing, chances_of_a_pass
 from export.survey.findings import findings_of
-from export.survey.route import in_space_m, lengths
+from export.survey.passes import Pass, passes_at
+from export.survey.route import DrivenRoute, in_space_m, lengths
 from export.survey.rows import LeakRow
 from export.survey.survey import gather
 from firmware_bridge.places import METRES_PER_DEGREE, distance_m
@@ -41,6 +46,8 @@ class Release:
     true_l_per_min: float
     leaks: list[LeakRow]
     """The verified ones that are near it, and nearer to it than to any other source, in order of rank."""
+    passes: list[Pass]
+    """Those of the source itself, in turn."""
 
 
 def apart(one, other):
@@ -67,8 +74,64 @@ def source_of(position, truth):
 
 def _times_driven_past(findings, position):
     """Counted apart from the product's own passes, so that it cannot choose which releases it is judged on."""
-    away_m = lengths(findings.routes[0].points_m - in_space_m(position))
+    away_m = np.concatenate(
+        [lengths(DrivenRoute(one).points_m - in_space_m(position)) for one in findings.survey.drives]
+    )
     return len(set(np.cumsum(away_m > PASS_LEAVES_M)[away_m <= PASS_ENTERS_M]))
+
+
+def _passes_of(findings, position):
+    traces = findings.survey.traces
+    near = {
+        at: {
+            0: [
+                one
+                for one in trace.sightings
+                if one.position and distance_m(*one.position, *position) <= OWN_LEAK_WITHIN_M
+            ]
+        }
+        for at, trace in enumerate(traces)
+    }
+    (passes,) = passes_at(traces, np.array([position]), near)
+    return passes
+
+
+def fit_detection(judged):
+    """The most likely `detection.FITTED`, where each release in each log is one visit.
+
+    Only plumes count, since the faint rises at Rotterdam's small releases may be gas from its large one.
+    """
+
+    def likelihood(release, fit):
+        chances, weights = chances_of_a_pass(release.true_l_per_min, fit)
+        return weights @ binom.pmf(sum(bool(one.sightings) for one in release.passes), len(release.passes), chances)
+
+    return minimize(lambda fit: -sum(np.log(likelihood(one, fit)) for one in judged), (0, 1, 1), method="Nelder-Mead").x
+
+
+def detection(judged, passes):
+    """The stated chance, and the share that would not have been "not found", over every run of so many passes."""
+    runs = [
+        (
+            chance_of_seeing(release.true_l_per_min, passes),
+            any(one.seen for one in release.passes[first : first + passes]),
+        )
+        for release in judged
+        for first in range(len(release.passes) - passes + 1)
+    ]
+    return np.mean(runs, axis=0)
+
+
+def _detection_table(judged):
+    rows = []
+    for site, name in (("rotterdam", "Rotterdam, fitted"), ("utrecht1", "Utrecht, kept apart")):
+        for least, most in pairwise((0, 0.6, 2.5, 6, 200)):
+            if part := [one for one in judged if one.site == site and least < one.true_l_per_min <= most]:
+                rates = " to ".join(dict.fromkeys(f"{end(one.true_l_per_min for one in part):g}" for end in (min, max)))
+                rows.append((name, rates, *("{:.0%}, {:.0%}".format(*detection(part, n)) for n in (1, 2, 3))))
+    fit = fit_detection([one for one in judged if one.site == "rotterdam"])
+    headings = "Campaign", "L/min", "One pass: stated, seen", "Two", "Three"
+    return f"{markdown_table(headings, rows)}\n\nRotterdam's fit is {fit.round(2).tolist()}."
 
 
 def releases(folder, **facts):
@@ -86,7 +149,8 @@ def releases(folder, **facts):
                 if _times_driven_past(findings, position) >= MIN_PASSES:
                     near = [leak for leak in findings.rows if source_of((leak.lat, leak.lon), truth) == position]
                     own = [leak for leak in near if leak.verified]
-                    judged.append(Release(row["site"], row["start"], position, float(row["true_l_per_min"]), own))
+                    rate, passes = float(row["true_l_per_min"]), _passes_of(findings, position)
+                    judged.append(Release(row["site"], row["start"], position, rate, own, passes))
     return judged
 
 
@@ -210,7 +274,15 @@ def results(data: Path) -> str:
     judged = releases(data / "releases")
     factors = utrecht_disagreements(judged)
     agreement = f"Utrecht's analysers differ by a median of ×{median(factors):.2f}, and by ×{max(factors):.2f} at most."
-    return "\n\n".join([_accuracy_table(judged), agreement, _threshold_table(data), _origin_table(data / "releases")])
+    return "\n\n".join(
+        [
+            _accuracy_table(judged),
+            agreement,
+            _detection_table(judged),
+            _threshold_table(data),
+            _origin_table(data / "releases"),
+        ]
+    )
 
 
 if __name__ == "__main__":

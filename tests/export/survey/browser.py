@@ -66,8 +66,12 @@ def touch(browser, *moments):
 
 def point_at(browser, element):
     """Hover with a mouse, and tap on a phone."""
-    x, y = centre_of(browser, element)
     if browser.execute_script("return navigator.maxTouchPoints"):
-        touch(browser, [(x, y)])
+        touch(browser, [centre_of(browser, element)])
     else:
-        browser.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": x, "y": y})
+        hover(browser, element)
+
+
+def hover(browser, element):
+    x, y = centre_of(browser, element)
+    browser.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": "mouseMoved", "x": x, "y": y})

@@ -46,6 +46,6 @@ def metres_of(row):
     return round((row.lat - LAT) * METRES_PER_DEGREE)
 
 
-def surveyed(folder, *drives, previous=None, name="log", **facts):
+def surveyed(folder, *drives, previous=None, roads=None, name="log", **facts):
     logs = [write_log(folder / f"{name}{index}.csv", drive) for index, drive in enumerate(drives)]
-    return findings_of(gather(logs, NO_BUNDLE, LogOptions(facts=SourceFacts(**facts))), previous)
+    return findings_of(gather(logs, NO_BUNDLE, LogOptions(facts=SourceFacts(**facts))), previous, roads)

@@ -32,8 +32,14 @@ def test_two_vans_verify_a_leak_and_a_third_with_damaged_events_spoils_nothing(t
     )
     leak = json.loads((tmp_path / "map.json").read_text())["features"][0]["properties"]
     assert (leak["verified"], leak["passes"], leak["seen_by"]) == (True, 2, "van-1; van-2")
+    assert leak["data_quality"] is None
     roadwatch("map", database, "-o", tmp_path / "map.html")
     assert "<b>van-1</b>: 1 stored plume with no route" in (tmp_path / "map.html").read_text()
+    assert (
+        "0.0 km"
+        not in (tmp_path / "map.html").read_text() + roadwatch("map", database, "-o", tmp_path / "a.gpx").stdout
+    )
+    assert json.loads((tmp_path / "map.json").read_text())["surveyed_km"] is None
 
 
 def test_a_fleets_map_is_not_written_into_its_served_repository(tmp_path):

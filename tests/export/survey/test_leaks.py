@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from edge.monitors.methane.emission import emission_from_area_l_per_min, emission_from_peak_l_per_min
+from export.survey.route import DrivenRoute
 from export.survey.rows import LeakRow, new_id
 from firmware_bridge.places import distance_m
 from tests.edge.monitors.methane.drives import START_S, northward, with_tracers
@@ -130,13 +131,13 @@ def test_a_blind_pass_is_not_counted_and_its_distance_is_given(tmp_path):
     drive["lat"][210:229] = np.nan
     findings = surveyed(tmp_path, with_stop(drive, 20, 100))
     assert counts(findings.rows) == [(500, 1, 2)]
-    assert (findings.surveyed_km, findings.blind_km) == pytest.approx((2.39, 0.6), abs=0.011)
+    assert (findings.coverage.surveyed_km, findings.coverage.blind_km) == pytest.approx((2.39, 0.6), abs=0.011)
 
 
 def test_rows_between_an_analysers_readings_are_not_blind(tmp_path):
     drive = street({}, period_s=0.25)
     drive["CH4"][np.arange(400) % 4 != 3] = np.nan
-    assert surveyed(tmp_path, drive).blind_km < 0.01
+    assert surveyed(tmp_path, drive).coverage.blind_km < 0.01
 
 
 def test_another_day_verifies_a_leak_and_neither_a_copy_nor_a_second_analyser_does(rows_of):
@@ -170,7 +171,7 @@ def test_the_route_bridges_no_jump_no_lost_fix_and_no_gap(tmp_path):
     drive["lat"][150:170] = drive["lon"][150:170] = 0
     drive["time"][200:] += 600
     drive["lat"][200:] += 0.01
-    lines = list(surveyed(tmp_path, drive).routes[0].lines())
+    lines = list(DrivenRoute(*surveyed(tmp_path, drive).survey.traces).lines())
     steps_m = [distance_m(*a, *b) for _, lat_lon in lines for a, b in pairwise(lat_lon)]
     assert len(steps_m) > 260
     assert max(steps_m) < 21
@@ -189,3 +190,38 @@ def test_a_delay_is_suggested_only_where_opposite_passes_agree_on_one(tmp_path):
     assert advice(*both_ways, lag_s=5, inlet_delay_s=5) is None
     assert advice(*[{500: 2.0}, {}] * 4, lag_s=5) is None
     assert advice(*({at_m: 2.0} for at_m in (500, 400, 560, 530, 450, 600)), lag_s=5) is None
+
+
+@pytest.mark.parametrize("lag_s", [28, 45])
+def test_a_long_delay_is_found_even_where_the_van_turns_round_within_it(tmp_path, lag_s):
+    advice = surveyed(tmp_path, street(*[{800: 2.0}] * 8, lag_s=lag_s)).delay_advice
+    assert f"an inlet delay of {lag_s}.0 s" in advice
+
+
+def test_two_analysers_on_one_car_give_one_distance_and_a_size_between_theirs(tmp_path):
+    one, other = street({500: 4.0}, {500: 9.0}), street({500: 6.0}, {500: 6.0}, period_s=0.5)
+    both = surveyed(tmp_path, one, other)
+    assert both.distances_km == pytest.approx({"surveyed_km": 2, "blind_km": 0, "road_km": 1, "twice_km": 1}, abs=0.05)
+    assert both.rows[0].emission_l_per_min == pytest.approx(rate_of(6.0), rel=0.05)
+
+
+def test_gas_on_few_passes_verifies_nothing_and_near_a_strong_leak_is_its_drift(rows_of):
+    passes = [{500: 20.0, 100: 0.4}] * 12 + [{500: 20.0, 100: 0.4, 620: 6.0, 900: 6.0}] * 2
+    strong, weak, rare, drift = rows_of(street(*passes))
+    assert [(metres_of(row), row.verified) for row in (weak, rare, drift)] == [(100, True), (900, False), (620, False)]
+    assert (rare.drift_of, drift.drift_of) == ("", strong.id)
+    assert not rows_of(street({500: 1.0}, {500: 0.14}, {500: 0.14}, *[{}] * 4))[0].verified
+    assert rows_of(street({500: 1.0}, {500: 0.14}, {500: 0.14}))[0].verified
+
+
+def test_a_large_leak_that_was_seen_once_ranks_above_a_verified_speck(rows_of):
+    rows = rows_of(street({200: 0.25, 500: 8.0, 800: 1.0}, {200: 0.25}))
+    assert [(metres_of(row), row.verified) for row in rows] == [(500, False), (200, True), (800, False)]
+
+
+@pytest.mark.parametrize("shape", [np.ones(70), np.hanning(70)], ids=["flat", "a hill"])
+def test_a_rise_of_700_m_is_an_area_source_and_no_leak(tmp_path, shape):
+    drive = northward(600, peaks={500: 4.0})
+    drive["CH4"][300:370] += 0.3 * shape
+    findings = surveyed(tmp_path, drive)
+    assert ([metres_of(row) for row in findings.rows], len(findings.area_sources)) == ([5000], 1)

@@ -1,11 +1,15 @@
 import csv
 import json
+import sqlite3
+from contextlib import closing
 from xml.etree import ElementTree
 
 import gpxpy
 import numpy as np
+import pyogrio
 import pytest
 
+from export.survey.geopackage import survey_geopackage
 from export.survey.tables import leaks_csv, survey_geojson
 from export.survey.waypoints import leaks_gpx, leaks_kml
 from tests.edge.monitors.methane.drives import LON, START_S, north_of_start, northward, write_log
@@ -37,14 +41,41 @@ def test_the_csv_keeps_its_columns_a_formula_stays_text_and_a_plume_with_no_posi
 
 
 def test_geojson_holds_every_plume(findings):
-    collection = json.loads(survey_geojson(findings))
+    collection = json.loads(b"".join(survey_geojson(findings)))
     features = collection["features"]
-    assert [feature["properties"]["kind"] for feature in features[:7]] == ["leak"] * 2 + ["plume"] * 4 + ["route"]
+    assert [feature["properties"]["kind"] for feature in features[:7]] == ["leak"] * 2 + ["plume"] * 4 + ["coverage"]
     assert [feature["properties"]["leak_rank"] for feature in features[2:6]] == [1, 1, 2, None]
     assert features[0]["geometry"]["coordinates"] == pytest.approx([LON, north_of_start(500)], abs=1e-6)
     assert features[5]["geometry"] is None
     assert features[6]["geometry"]["coordinates"][0][0] == LON
     assert collection["surveyed_km"] == pytest.approx(1.69, abs=0.01)
+    assert (collection["road_km"], collection["twice_km"]) == pytest.approx((1.0, 0.7), abs=0.05)
+    assert [(drive["quality"], drive["reasons"]) for drive in collection["drives"]] == [("good", [])]
+    assert features[-1]["properties"]["kind"] == "route"
+
+
+def test_the_totals_add_up_the_list_in_three_units_with_a_range(findings):
+    totals = json.loads(b"".join(survey_geojson(findings)))["totals"]
+    l_per_min = sum(row.emission_l_per_min for row in findings.rows)
+    assert (totals["leaks"], totals["verified_leaks"], round(totals["leaks_per_km"])) == (2, 1, 2)
+    amounts = [totals[f"emission_{unit}"] for unit in ("l_per_min", "g_per_h", "t_per_yr")]
+    assert [each["best"] / l_per_min for each in amounts] == pytest.approx([1, 40.1, 0.351], rel=0.01)
+    assert all(each["low"] < each["best"] / 6 < each["high"] / 36 for each in amounts)
+
+
+def test_a_geopackage_has_three_layers_with_real_dates_and_numbers(findings, tmp_path):
+    (path := tmp_path / "survey.gpkg").write_bytes(survey_geopackage(findings))
+    assert pyogrio.list_layers(path).tolist() == [["leaks", "Point"], ["plumes", "Point"], ["coverage", "LineString"]]
+    with closing(sqlite3.connect(path)) as package:
+        types = {name: kind for _, name, kind, *_ in package.execute("PRAGMA table_info(leaks)")}
+        leak = package.execute("SELECT first_seen_utc, ethane_percent, verified FROM leaks").fetchone()
+        plumes = package.execute("SELECT count(*), count(geom), min(peak_time) FROM plumes").fetchone()
+    assert [types[name] for name in ("first_seen_utc", "ethane_percent", "id")] == ["DATETIME", "REAL", "TEXT"]
+    assert (leak, plumes) == (("2023-11-14T22:14:09.000Z", None, 1), (4, 3, "2023-11-14T22:14:10.000Z"))
+    assert pyogrio.read_info(path, "coverage")["total_bounds"][:2] == pytest.approx((LON, 40.0))
+
+    path.write_bytes(survey_geopackage(surveyed(tmp_path, northward(1))))
+    assert "rank" in pyogrio.read_info(path, "leaks")["fields"]
 
 
 def test_gpx_and_kml_hold_a_waypoint_for_each_leak(findings):
@@ -65,7 +96,9 @@ def test_the_command_gives_distances_and_unplaced_plumes_and_reminds_of_the_inle
     command = "map", write_log(tmp_path / "log.csv", drive), "-o", tmp_path / "leaks.gpx"
     done = roadwatch(*command)
     assert "--inlet-delay" in done.stderr
-    assert "Surveyed: 0.7 km. Driven blind: 0.0 km.\nTime with no GPS fix: 2 min.\n" in done.stdout
+    assert done.stdout.startswith("Drives: 1 good.\nWrote ")
+    assert "Surveyed: 0.7 km. Driven blind: 0.0 km.\n" in done.stdout
+    assert "Time with no GPS fix: 2 min.\n" in done.stdout
     assert "Plumes with no position: 1, up to 9.00 ppm." in done.stdout
     assert "--inlet-delay" not in roadwatch(*command, "--inlet-delay", 4).stderr
 

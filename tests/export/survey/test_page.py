@@ -14,7 +14,7 @@ from export.survey.page.drives import drives_of
 from export.survey.page.render import survey_page
 from export.survey.rows import LeakRow
 from tests.edge.monitors.methane.drives import START_S, northward, write_log
-from tests.export.survey.browser import centre_of, point_at, resize, touch, visit
+from tests.export.survey.browser import centre_of, hover, point_at, resize, touch, visit
 from tests.export.survey.streets import street, surveyed
 from tests.support import public_data, roadwatch, wait_until
 
@@ -32,7 +32,7 @@ def two_days(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     first = street({300: 40.0, 700: 1.0}, {300: 20.0}, lag_s=2) | {"INST_STATUS": np.repeat([707, 963], [40, 160])}
     second = street({300: 3.0}, start_s=START_S + 86_400, lag_s=2) | {"INST_STATUS": np.full(100, 963)}
-    earlier = [LeakRow(id=f"</script>{MARKUP}", lat=40.0, lon=-105.002)]
+    earlier = [LeakRow(id=f"</script>{MARKUP}", lat=40.0, lon=-105.002, own_columns={MARKUP: MARKUP})]
     findings = surveyed(folder, first, second, name=LONG_NAME, inlet_delay_s=2, previous=earlier)
     raised = event("fault_raised", "a", 60, sensor="EtalonTemp", rule="stuck", source=f"</script>{MARKUP}")
     findings.survey.faults += faults_of([raised, event("fault_cleared", "a", 120)], None)
@@ -117,17 +117,77 @@ def test_the_list_comes_first_and_fits_the_screen_and_the_map_zooms_by_pinch_or_
 
 def test_each_drive_has_its_own_trace_which_can_be_looked_into(page):
     assert texts(page, "#drive option") == [
-        "2023-11-14 22:13:20 to 22:16:39 UTC, 3 plumes",
-        "2023-11-15 22:13:20 to 22:14:59 UTC, 1 plume",
+        f"2023-11-14 22:13:20 to 22:16:39 UTC, {LONG_NAME}0.csv, 3 plumes, doubtful",
+        f"2023-11-15 22:13:20 to 22:14:59 UTC, {LONG_NAME}1.csv, 1 plume, good",
     ]
     Select(one(page, "#drive")).select_by_index(1)
     assert len(texts(page, "#chart circle")) == 1
-    point_at(page, one(page, "#chart circle"))
+    hover(page, one(page, "#chart circle"))
     wait_until(lambda: one(page, "#tip").text.startswith("5.00 ppm at 22:13:52"), "the reading")
     ActionChains(page, duration=0).drag_and_drop_by_offset(one(page, "#chart"), 80, 0).perform()
     assert not texts(page, "#chart circle")
     one(page, "#whole-drive").click()
     assert len(texts(page, "#chart circle")) == 1
+
+
+def in_view(page, selector):
+    """Whether an element is on the screen, with nothing over it."""
+    return page.execute_script(
+        """const it = document.querySelector(arguments[0]), box = it.getBoundingClientRect();
+        return it.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2))""",
+        selector,
+    )
+
+
+def test_choosing_a_drive_shows_it_on_the_map_and_two_analysers_have_names_of_their_own(browser, tmp_path):
+    far = street({5500: 2.0}, turns_m=(5000, 6000), start_s=START_S + 86_400)
+    (tmp_path / "map.html").write_bytes(survey_page(surveyed(tmp_path, street({500: 9.0}), street({500: 8.0}), far)))
+    resize(browser, *SIZES["desktop"])
+    shown(browser, tmp_path / "map.html")
+    assert len(set(texts(browser, "#drive option"))) == 3
+    for index, in_sight in ((2, [False, True]), (0, [True, False])):
+        Select(one(browser, "#drive")).select_by_index(index)
+        assert one(browser, "#drive-key").is_displayed()
+        assert [in_view(browser, f"#map .leaflet-marker-icon:nth-child({rank}) .rank") for rank in (1, 2)] == in_sight
+
+
+def test_quality_leads_a_resurvey_has_a_summary_and_an_unknown_origin_is_said_and_explained(page):
+    assert one(page, "#quality").text.startswith("Drives: 1 good, 1 doubtful. The analyser's status flags")
+    assert one(page, "#quality").rect["y"] < one(page, ".totals").rect["y"]
+    assert one(page, "#resurvey").text == "Since the earlier list. New: 2. Not driven past: 1."
+    assert "Origin not known" in one(page, "tr[data-rank='1']").text
+    assert "Pipeline gas holds ethane" in one(page, "#key").text
+
+
+def test_a_leak_leads_to_its_trace_and_the_trace_back_to_its_leak(page):
+    Select(one(page, "#drive")).select_by_index(1)
+    one(page, "tr[data-rank='2'] .to-trace").click()
+    assert Select(one(page, "#drive")).first_selected_option.text.startswith("2023-11-14")
+    assert in_view(page, "#chart circle[data-rank='2'][r='7']")
+    ActionChains(page, duration=0).click(one(page, "#chart circle[data-rank='2']")).perform()
+    assert texts(page, "#map .chosen") == ["2"]
+    assert in_view(page, "#map .chosen")
+
+
+def test_no_marker_hides_another_and_those_that_would_are_counted_until_a_click_parts_them(browser, tmp_path):
+    drive = street({500: 9.0, 600: 5.0, 700: 3.0}, turns_m=(-9000, 9000))
+    (tmp_path / "map.html").write_bytes(survey_page(surveyed(tmp_path, drive)))
+    resize(browser, *SIZES["desktop"])
+    shown(browser, tmp_path / "map.html")
+    (gathered,) = [marker for marker in browser.find_elements("css selector", "#map .rank") if marker.is_displayed()]
+    assert (gathered.text, gathered.get_attribute("data-more")) == ("1", "+2")
+    gathered.click()
+    heights = sorted(
+        marker.rect["y"] for marker in browser.find_elements("css selector", "#map .rank") if marker.is_displayed()
+    )
+    assert [lower - upper > 34 for upper, lower in pairwise(heights)] == [True, True]
+
+
+def test_on_a_phone_held_sideways_the_chosen_leak_and_its_label_are_on_the_map(browser, two_days):
+    resize(browser, 667, 320, True)
+    visit(browser, two_days)
+    one(browser, "tr[data-rank='1'] b").click()
+    wait_until(lambda: in_view(browser, "#map .chosen") and in_view(browser, ".leaflet-popup b"), "the leak")
 
 
 def test_a_plume_over_twenty_ppm_is_on_a_plain_axis(page):
@@ -152,7 +212,7 @@ def test_pointing_at_a_fault_says_what_failed_and_when(page):
 
 def test_the_tables_are_in_plain_words_and_whole_with_a_key_and_the_inputs(page):
     text = one(page, "body").text
-    assert texts(page, ".verified th") == ["Rank", "Size", "Evidence", "Position"]
+    assert texts(page, ".first th") == ["Rank", "Size", "Evidence", "Position"]
     assert "Analyser warning" in texts(page, "tr .tag")
     assert "Analyser warning" in texts(page, "#key dt")
     assert all(words in text for words in (f"{LONG_NAME}0.csv", f"{LONG_NAME}1.csv", "Inlet delay 2 s", "over 10%"))
@@ -223,7 +283,7 @@ def test_a_long_survey_is_thinned_without_losing_its_peak(tmp_path):
     drive = northward(100_000, peaks={77_777: 2.15})
     drive["CH4"] += np.random.default_rng(0).normal(0, 0.003, 100_000)
     findings = surveyed(tmp_path, drive)
-    (drawn,) = drives_of(findings.survey)
+    (drawn,) = drives_of(findings)
     assert len(drawn.ch4_ppm) <= 5000
     assert max(drawn.ch4_ppm) == round(drive["CH4"].max(), 3)
     assert len(survey_page(findings)) < 2_000_000
@@ -236,9 +296,9 @@ def test_a_fault_is_drawn_from_its_raise_to_its_clear_or_else_to_the_end_of_the_
         event("fault_raised", "a", 10, sensor="CavityTemp"),
         event("fault_cleared", "a", 20),
     ]
-    survey = surveyed(tmp_path, northward()).survey
-    survey.faults += faults_of(events, None)
-    assert [(lane.name, lane.spans[0].start_s, lane.spans[0].end_s) for lane in drives_of(survey)[0].lanes] == [
+    findings = surveyed(tmp_path, northward())
+    findings.survey.faults += faults_of(events, None)
+    assert [(lane.name, lane.spans[0].start_s, lane.spans[0].end_s) for lane in drives_of(findings)[0].lanes] == [
         ("Fault (sensors): EtalonTemp", 0, 10),
         ("Fault (sensors): DasTemp", 5, 99),
         ("Fault (sensors): CavityTemp", 10, 20),

@@ -1,5 +1,6 @@
 import csv
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,7 +9,7 @@ from export.survey.previous import read_previous
 from export.survey.tables import leaks_csv
 from firmware_bridge.errors import RoadwatchError
 from tests.edge.monitors.methane.drives import START_S, write_log
-from tests.export.survey.streets import metres_of, street, surveyed
+from tests.export.survey.streets import metres_of, street, surveyed, with_stop
 from tests.support import roadwatch
 
 NEXT_MONTH_S = START_S + 30 * 86_400
@@ -32,11 +33,12 @@ def test_each_leak_keeps_its_id_and_says_what_became_of_it(tmp_path, earlier):
         (2, 120, "still there", "Seen on 3 of 3 passes"),
         (3, 500, "still there", "Seen on 3 of 3 passes, counting faint rises"),
         (4, 900, "not driven past", "Not driven past"),
-        (5, 300, "not found", "Not found on 3 passes"),
+        (5, 300, "not found", "Not found on 3 passes, which would see it 99% of the time"),
     ]
     assert [row.id for row in rows[1:]] == [before[metres].id for metres in (100, 500, 900, 300)]
     assert rows[0].id not in {row.id for row in before.values()}
     assert rows[1].first_seen_utc == before[100].first_seen_utc
+    assert (rows[2].last_seen_utc[:10], rows[3].last_seen_utc[:10]) == ("2023-12-14", "2023-11-14")
     assert rows[3].emission_l_per_min == before[900].emission_l_per_min
 
 
@@ -44,7 +46,42 @@ def test_a_leak_inside_a_neighbours_wide_plume_is_not_struck_off(tmp_path, earli
     again = street({400: 9.0}, start_s=NEXT_MONTH_S)
     again["CH4"][25:45] += 1.0
     rows = surveyed(tmp_path, again, previous=read_previous(earlier)).rows
-    assert {metres_of(row): row.status for row in rows}[300] == "still there"
+    assert {metres_of(row): row.status for row in rows}[300] == "unclear"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_own_columns_and_each_leaks_history_last_through_further_surveys(tmp_path, earlier, encoding):
+    header, *rows = csv.reader(earlier.read_text().splitlines())
+    own = {"Work order": "007", "Note": "Jürgen's, =1\nsecond line", "Depth": "-1.2", "Sum": "'=SUM(A1)"}
+    with earlier.open("w", encoding=encoding, newline="") as file:
+        csv.writer(file).writerows([[*header, *own], *([*row, *own.values()] for row in rows)])
+    for month, drive in enumerate(({"turns_m": (0, 700)}, {"turns_m": (700, 1000)}), 1):
+        again = street(*[{100: 4.0, 770: 1.0}] * 2, start_s=START_S + month * 30 * 86_400, **drive)
+        earlier.write_bytes(leaks_csv(surveyed(tmp_path, again, previous=read_previous(earlier))))
+    with earlier.open(encoding="utf-8-sig", newline="") as file:
+        rows = {round((float(row["lat"]) - 40) * 111_195): row for row in csv.DictReader(file)}
+    assert [{name: rows[metres][name] for name in own} for metres in (100, 300, 770)] == [
+        own,
+        own,
+        dict.fromkeys(own, ""),
+    ]
+    assert (rows[300]["status"], rows[300]["detection_chance"]) == ("not found", "0.99")
+    assert rows[300]["history"] == "2023-11-14 seen at 17 L/min; 2023-12-14 not found on 2 passes"
+    assert (rows[100]["status"], rows[100]["history"].count("seen at")) == ("not driven past", 2)
+
+
+def test_neither_a_doubtful_drive_nor_gas_at_a_stop_settles_a_leak(tmp_path, earlier):
+    def statuses(drive):
+        return {metres_of(row): row.status for row in surveyed(tmp_path, drive, previous=read_previous(earlier)).rows}
+
+    again = street({}, {}, start_s=NEXT_MONTH_S)
+    assert set(statuses(again | {"INST_STATUS": np.full(200, 707)}).values()) == {"unclear"}
+    assert statuses(with_stop(again, 50, 60, 1.0)) == {
+        100: "not found",
+        300: "not found",
+        500: "unclear",
+        900: "not found",
+    }
 
 
 def test_a_list_from_before_there_were_ids_is_given_them(tmp_path):
@@ -59,9 +96,13 @@ def test_a_list_that_went_through_a_spreadsheet_reads_the_same(tmp_path, earlier
     saved = tmp_path / "saved.csv"
     with saved.open("w", encoding="utf-8-sig", newline="") as file:
         rows = [
-            [cell if "csv" in cell else cell.replace(".", ",").replace("true", "TRUE") for cell in row] for row in rows
+            [
+                cell if "csv" in cell or "seen" in cell else cell.replace(".", ",").replace("true", "TRUE")
+                for cell in row
+            ]
+            for row in rows
         ]
-        csv.writer(file, delimiter=";").writerows([["March"], [], [*map(str.title, header), "Notes"], *rows, [""] * 9])
+        csv.writer(file, delimiter=";").writerows([["March"], [], [*map(str.title, header)], *rows, [""] * 9])
     assert read_previous(saved) == read_previous(earlier)
 
 
