@@ -10,6 +10,7 @@ import click
 
 from edge.system.state import STATE_HELP, StateFolder
 from edge.system.systemd import DEFAULT_LISTEN
+from edge.watch.logbook import Logbook
 from edge.watch.server import PageServer
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import write_file
@@ -30,7 +31,8 @@ from firmware_bridge.transports.transport import listening_address
 def watch(state: Path | None, listen: tuple[str, int], token_file: Path | None) -> None:
     """Serve a live page for a phone or tablet in the cab, and print its link.
 
-    It only reads the state folder of a `roadwatch run`, and needs no internet.
+    It only reads the state folder of a `roadwatch run`, and needs no internet. The day's route and the driver's
+    notes are kept beside the token file, or else in the folder STATE-watch.
 
     \b
     Example:
@@ -41,7 +43,9 @@ def watch(state: Path | None, listen: tuple[str, int], token_file: Path | None) 
         folder.check()
         next(folder.path.iterdir(), None)  # Another user's folder must not pass for that of a stopped daemon.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with PageServer(*listen) as server, suppress(KeyboardInterrupt):
+    state_path = folder.path.resolve()
+    logbook = Logbook(token_file.parent if token_file else state_path.parent / f"{state_path.name}-watch")
+    with PageServer(*listen, logbook) as server, suppress(KeyboardInterrupt):
         server.token = None if server.is_loopback else _token(token_file)
         click.echo("\n".join(server.links()))
         if not folder.path.exists():

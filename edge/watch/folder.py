@@ -22,6 +22,14 @@ class Reading(msgspec.Struct):
     lon: float | None = None
     marks: tuple[str, ...] = ()
     reason: str | None = None
+    vehicle_lat: float | None = None
+    vehicle_lon: float | None = None
+
+    @property
+    def vehicle_place(self) -> tuple[float, float] | None:
+        """With an inlet delay, `lat` and `lon` are where the vehicle was, and not where it is."""
+        lat, lon = (self.lat, self.lon) if self.vehicle_lat is None else (self.vehicle_lat, self.vehicle_lon)
+        return None if lat is None or lon is None else (lat, lon)
 
 
 class ShownMonitor(msgspec.Struct):

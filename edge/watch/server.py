@@ -5,7 +5,9 @@ import fcntl
 import hashlib
 import hmac
 import ipaddress
+import math
 import re
+import secrets
 import socket
 import socketserver
 import struct
@@ -22,12 +24,18 @@ import msgspec
 
 from edge.system.state import StateFolder
 from edge.watch.folder import PlumeFeed, read_status
+from edge.watch.logbook import Logbook, Note
 from edge.watch.view import ViewMaker
 from firmware_bridge.errors import RoadwatchError
 
 MAX_CONNECTIONS = 24
-_LOOK_EVERY_S = 0.2
+_LOOK_EVERY_S, _LOOK_WHILE_DRIVING_S, _LOOK_AT_REST_S = 0.2, 1.0, 5.0
+"""With no page open, it looks only as often as the route needs."""
+_AT_REST_AFTER_S = 60.0
+_POINTS_AT_ONCE = 2000
+_MAX_NOTE_BYTES = 4096
 _VIEW_GOOD_FOR_S = 1.5
+_USE_THE_LINK = b"Open the link that `roadwatch watch` printed.\n"
 _SIOCGIFADDR = 0x8915
 
 _PAGE = Path(__file__).with_name("page.html").read_bytes()
@@ -47,7 +55,7 @@ class PageServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = MAX_CONNECTIONS
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, logbook: Logbook) -> None:
         """Raises RoadwatchError."""
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
@@ -61,7 +69,11 @@ class PageServer(socketserver.ThreadingTCPServer):
         self.names = {"localhost", host.lower(), *([] if self.is_loopback else [own_name, f"{own_name}.local"])}
         """What a `Host` header may name, beside the address that was called. This stops DNS rebinding."""
         self._free_connections = threading.Semaphore(MAX_CONNECTIONS)
-        self._view = 0.0, b""
+        self.logbook, self._route = logbook, logbook.read_route()
+        self.noting = threading.Lock()
+        self._view = -math.inf, msgspec.Raw()
+        self._run = secrets.token_hex(4)
+        self._asked, self._looked = threading.Event(), threading.Condition()
 
     def links(self) -> list[str]:
         hosts = own_addresses() if self._address.is_unspecified else [str(self._address)]
@@ -70,21 +82,41 @@ class PageServer(socketserver.ThreadingTCPServer):
 
     def follow(self, state: StateFolder) -> None:
         """Serve until interrupted."""
-        views, plumes = ViewMaker(), PlumeFeed(state)
-        threading.Thread(target=self.serve_forever, name="server", daemon=True).start()
-        try:
-            while True:
-                events, status, now_s = plumes.take_new(), read_status(state), time.monotonic()
-                views.take_plumes(events, status, time.time(), now_s)
-                self._view = now_s, msgspec.json.encode(views.view(status, now_s))
-                time.sleep(_LOOK_EVERY_S)
-        finally:
-            self.shutdown()
+        views, plumes, route, moved_s = ViewMaker(self._route), PlumeFeed(state), self._route, -math.inf
+        # This thread has no timer, so it sleeps until a request comes, and ends with the process.
+        threading.Thread(target=self.serve_forever, args=(None,), name="server", daemon=True).start()
+        while True:
+            self._asked.clear()
+            events, status, wall_s, now_s = plumes.take_new(), read_status(state), time.time(), time.monotonic()
+            with self._looked:
+                points_before = route.next_number
+                views.take_plumes(events, status, wall_s, now_s)
+                self._view = now_s, msgspec.Raw(msgspec.json.encode(views.view(status, wall_s, now_s)))
+                self._looked.notify_all()
+            self.logbook.keep(route)
+            moved_s = now_s if route.next_number > points_before else moved_s
+            if self._asked.wait(_LOOK_AT_REST_S if now_s - moved_s > _AT_REST_AFTER_S else _LOOK_WHILE_DRIVING_S):
+                time.sleep(max(now_s + _LOOK_EVERY_S - time.monotonic(), 0))
 
-    def fresh_view(self) -> bytes | None:
-        """None while a disk that hangs keeps us from looking, so that no page goes on showing the last level."""
-        made_s, view = self._view
-        return view if time.monotonic() - made_s < _VIEW_GOOD_FOR_S else None
+    def fresh_view(self, run: str, from_point: int) -> bytes | None:
+        """The view, with the points of the route that a page of this `run` lacks.
+
+        It is None while a disk that hangs keeps us from looking, so that no page goes on showing the last level.
+        """
+        with self._looked:
+            asked_s = time.monotonic()
+            self._asked.set()
+            if not self._looked.wait_for(lambda: self._view[0] > asked_s - _LOOK_EVERY_S, _VIEW_GOOD_FOR_S):
+                return None
+            from_point = max(from_point if run == self._run else 0, self._route.first_number)
+            points = self._route.since(from_point)[:_POINTS_AT_ONCE]
+        route = {
+            "run": self._run,
+            "next_point": from_point + len(points),
+            "points": points,
+            "problem": self.logbook.problem,
+        }
+        return msgspec.json.encode({"view": self._view[1], "route": route, "driver_notes": self.logbook.notes})
 
     def process_request(self, request: Any, client_address: Any) -> None:
         if self._free_connections.acquire(blocking=False):
@@ -110,15 +142,31 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         if not self._is_allowed(query):
-            self._send(HTTPStatus.FORBIDDEN, "text/plain", b"Open the link that `roadwatch watch` printed.\n")
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", _USE_THE_LINK)
         elif path == "/":
             self._send(HTTPStatus.OK, "text/html; charset=utf-8", _PAGE)
+        elif path == "/notes.csv" and self.server.logbook.notes_file.is_file():
+            self._send(HTTPStatus.OK, "text/csv; charset=utf-8", self.server.logbook.notes_file.read_bytes())
         elif path != "/view":
             self._send(HTTPStatus.NOT_FOUND, "text/plain", b"")
-        elif view := self.server.fresh_view():
+        elif view := self.server.fresh_view(_value(query, "run"), _count(_value(query, "from"))):
             self._send(HTTPStatus.OK, "application/json", view)
         else:
             self._send(HTTPStatus.SERVICE_UNAVAILABLE, "text/plain", b"")
+
+    def do_POST(self) -> None:
+        """A browser lets no other site send JSON here, so a page on loopback needs no token for this either."""
+        path, _, query = self.path.partition("?")
+        body = self.rfile.read(min(_count(self.headers.get("Content-Length", "")), _MAX_NOTE_BYTES))
+        if not self._is_allowed(query) or (path, self.headers.get_content_type()) != ("/note", "application/json"):
+            self._send(HTTPStatus.FORBIDDEN, "text/plain", _USE_THE_LINK)
+            return
+        try:
+            with self.server.noting:
+                self.server.logbook.add_note(msgspec.json.decode(body, type=Note))
+            self._send(HTTPStatus.OK, "text/plain", b"")
+        except (ValueError, RoadwatchError, OSError) as error:
+            self._send(HTTPStatus.BAD_REQUEST, "text/plain; charset=utf-8", str(error).encode(errors="replace"))
 
     def log_message(self, format: str, *args: Any) -> None:  # noqa: A002
         """Requests are not logged: they come twice a second, and hold the token."""
@@ -129,7 +177,7 @@ class _Handler(BaseHTTPRequestHandler):
         except ValueError:
             return False
         called = self.connection.getsockname()[0].removeprefix("::ffff:")
-        given, token = parse_qs(query).get("token", [""])[0], self.server.token
+        given, token = _value(query, "token"), self.server.token
         return host in (called, *self.server.names) and (
             not token or hmac.compare_digest(given.encode(), token.encode())
         )
@@ -140,6 +188,14 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
+
+
+def _value(query: str, name: str) -> str:
+    return parse_qs(query).get(name, [""])[0]
+
+
+def _count(text: str) -> int:
+    return int(text) if re.fullmatch("[0-9]{1,9}", text) else 0
 
 
 def own_addresses() -> list[str]:

@@ -10,14 +10,15 @@ import msgspec
 from edge.scoring.records import SEVERITIES
 from edge.watch.folder import PlumeEvent, Reading, ShownAlarm, ShownSource, ShownStatus
 from edge.watch.route import Place, Route, Way
-from firmware_bridge.places import offset_m
 
 TRACE_S = 300.0
 _OLD_AFTER_S = 2.5  # The status is written each second and the page asks twice a second, so trouble shows in 5 s.
 _LATE_AFTER_PERIODS = 1.5
 _AGE_ROUNDING_S = 0.05
 _NEW_PLUME_S = 3.0  # Even a plume that has ended shows for this long. By then the status lists one that is still open.
-_PLUMES_KEPT, _PLUMES_KEPT_S = 200, 12 * 3600.0
+_PLUMES_KEPT, _DAY_S = 200, 12 * 3600.0
+_TARGET_HOLDS_S = 600.0
+_UNWATCHED_AFTER_S = 10.0
 _LEVELS = ("unknown", "low", "medium", "high")
 _SENDING = ("live", "blind")
 _NOT_FAULTS = ("plume_started", "source_blind")  # These have places of their own on the page.
@@ -26,6 +27,7 @@ _MARKS = {
     "instrument_status": "The analyser reports trouble.",
     "set_point": "The analyser has left a set point.",
     "ch4_frozen": "CH4 has stopped changing.",
+    "high_baseline": "CH4 rests far above clean air.",
     "no_gps_fix": "The GPS has no fix, so plumes get no place.",
     "gps_frozen": "The GPS position is frozen, so plumes get the wrong place.",
     "gps_jump": "The GPS position is jumping, so plumes may get no place.",
@@ -58,13 +60,11 @@ class ShownPlume(msgspec.Struct):
     peak_ppm: float
     ago_s: float | None
     """None where the gateway's clock cannot tell."""
-    spot_m: tuple[int, int] | None
+    place: Place | None
     way: Way | None
 
 
 class View(msgspec.Struct):
-    """Places are metres east and north of the vehicle's last position."""
-
     tone: Tone
     word: str
     detail: str
@@ -74,10 +74,13 @@ class View(msgspec.Struct):
     background_ppm: float | None
     trace: list[tuple[float, float | None]]
     """Seconds ago, and CH4."""
-    route_m: list[tuple[int, int]]
+    place: Place | None
+    """The vehicle's last position."""
     heading_deg: float | None
     has_position: bool
     plumes: list[ShownPlume]
+    target: str | None
+    """The id of the highest recent plume, which a smaller one does not replace."""
     faults: dict[str, str]
     """By id, the most severe first."""
     notes: list[str]
@@ -88,11 +91,12 @@ class View(msgspec.Struct):
 class ViewMaker:
     """Remembers the trace, the route and the plumes from one look to the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, route: Route) -> None:
         self._traced_frame_s = -math.inf
         self._trace: deque[tuple[float, float | None]] = deque(maxlen=4 * int(TRACE_S))
-        self._route = Route()
-        self._last_place: Place | None = None
+        self._route = route
+        self._looked_s = self._watched_since_s = -math.inf
+        self._last_place = (route.points[-1].lat, route.points[-1].lon) if route.points else None
         self._plumes: dict[str, tuple[float | None, PlumeEvent]] = {}
         """By id, in order: when each was highest, if that is known, and what was said."""
         self._started_s: dict[str, float] = {}
@@ -104,7 +108,7 @@ class ViewMaker:
         run = None if _why_down(status, now_s) else status.run
         for gateway_time, plume in events:
             ago_s, at_s = wall_s - gateway_time, self._plumes.get(plume.id, (None,))[0]
-            if ago_s >= _PLUMES_KEPT_S:
+            if ago_s >= _DAY_S:
                 continue
             # A gateway's clock stands still while it is off, so it cannot date the plumes of an earlier run.
             if run is not None and plume.id.startswith(run) and ago_s > -_NEW_PLUME_S:
@@ -114,17 +118,25 @@ class ViewMaker:
                 if plume.event == "plume_started":
                     self._started_s[plume.id] = said_s
                 self._trace.append((at_s, plume.max_ch4_ppm))
+                if now_s - self._looked_s > _UNWATCHED_AFTER_S or at_s < self._watched_since_s:
+                    self._trace.append(
+                        (at_s + _AGE_ROUNDING_S, None)
+                    )  # No reading around it is known, so it stands alone.
             self._plumes[plume.id] = at_s, plume
         self._plumes = dict(list(self._plumes.items())[-_PLUMES_KEPT:])
         self._started_s = {key: at_s for key, at_s in self._started_s.items() if now_s - at_s < _NEW_PLUME_S}
 
-    def view(self, status: ShownStatus, now_s: float) -> View:
+    def view(self, status: ShownStatus, wall_s: float, now_s: float) -> View:
+        if now_s - self._looked_s > _UNWATCHED_AFTER_S:
+            self._trace += [(self._looked_s + _AGE_ROUNDING_S, None)] if self._looked_s > -math.inf else []
+            self._watched_since_s = now_s
+        self._looked_s = now_s
         down = _why_down(status, now_s)
         fresh = {} if down else status.sources
         sources = [self._health(name, source, is_down=bool(down)) for name, source in status.sources.items()]
         name, reading = _worst_methane({each.name: fresh[each.name] for each in sources if each.state in _SENDING})
         ch4_ppm = reading.ch4_ppm or None if reading.level != "unknown" else None
-        here = None if reading.lat is None or reading.lon is None else (reading.lat, reading.lon)
+        here = reading.vehicle_place
         frame_s = status.monotonic_s - (fresh[name].age_s or 0.0) if name else -math.inf
         is_new_frame = frame_s > self._traced_frame_s + _AGE_ROUNDING_S
         self._traced_frame_s = max(self._traced_frame_s, frame_s)
@@ -132,7 +144,8 @@ class ViewMaker:
             self._trace.append((now_s, ch4_ppm))
         if here:
             self._last_place = here
-            self._route.add(here)
+            self._route.add(here, ch4_ppm is None, wall_s, now_s)
+        self._route.forget_before(wall_s - _DAY_S)
 
         alarms = [(name, alarm) for name, source in status.sources.items() for alarm in source.alarms]
         listed = [(name, alarm) for name, alarm in alarms if alarm.event not in _NOT_FAULTS]
@@ -151,10 +164,11 @@ class ViewMaker:
                 for at_s, ppm in sorted(self._trace, key=lambda point: point[0])
                 if now_s - at_s <= TRACE_S
             ],
-            route_m=list(filter(None, map(self._spot_m, self._route.points))),
+            place=self._last_place,
             heading_deg=self._route.heading_deg,
             has_position=here is not None,
             plumes=[self._shown(plume, at_s, now_s, here) for at_s, plume in self._plumes.values()],
+            target=self._target(),
             faults={alarm.id: _alarm_words(name, alarm) for name, alarm in faults},
             notes=[_alarm_words(name, alarm) for name, alarm in listed[len(faults) :]],
             sources=sources,
@@ -180,17 +194,20 @@ class ViewMaker:
         )
         return max(under_way, key=lambda plume: _rank(plume.level), default=None)
 
-    def _spot_m(self, place: Place | None) -> tuple[int, int] | None:
-        if not place or not self._last_place:
-            return None
-        east_m, north_m = offset_m(*self._last_place, *place)
-        return round(east_m), round(north_m)
+    def _target(self) -> str | None:
+        latest_s = max((at_s for at_s, _ in self._plumes.values() if at_s is not None), default=None)
+        recent = [
+            plume
+            for at_s, plume in self._plumes.values()
+            if latest_s is None or (at_s is not None and latest_s - at_s < _TARGET_HOLDS_S)
+        ]
+        return max(recent, key=lambda plume: plume.max_ch4_ppm).id if recent else None
 
     def _shown(self, plume: PlumeEvent, at_s: float | None, now_s: float, here: Place | None) -> ShownPlume:
         place = None if plume.lat is None or plume.lon is None else (plume.lat, plume.lon)
         way = self._route.way(here, place) if here and place else None
         ago_s = None if at_s is None else round(now_s - at_s)
-        return ShownPlume(plume.id, plume.level, plume.max_ch4_ppm, ago_s, self._spot_m(place), way)
+        return ShownPlume(plume.id, plume.level, plume.max_ch4_ppm, ago_s, place, way)
 
 
 def _alarm_words(source: str, alarm: ShownAlarm) -> str:
