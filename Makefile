@@ -22,6 +22,7 @@ soak: $(VENV)/.dev  ## Run the endurance tests at their full counts
 
 results: $(VENV)/.dev  ## Reproduce the docs' tables of each paper beside our default; needs ROADWATCH_DATA
 	$(BIN)/python -m tests.benchmarks.papers
+	$(BIN)/python -m tests.benchmarks.survey $(ROADWATCH_DATA)
 
 benchmark: $(VENV)/.peers  ## Measure speed and memory beside the peers; needs ROADWATCH_DATA
 	$(BIN)/python -m tests.benchmarks.speed

@@ -119,9 +119,8 @@ class ViewMaker:
                     self._started_s[plume.id] = said_s
                 self._trace.append((at_s, plume.max_ch4_ppm))
                 if now_s - self._looked_s > _UNWATCHED_AFTER_S or at_s < self._watched_since_s:
-                    self._trace.append(
-                        (at_s + _AGE_ROUNDING_S, None)
-                    )  # No reading around it is known, so it stands alone.
+                    # No reading around it is known, so it stands alone.
+                    self._trace.append((at_s + _AGE_ROUNDING_S, None))
             self._plumes[plume.id] = at_s, plume
         self._plumes = dict(list(self._plumes.items())[-_PLUMES_KEPT:])
         self._started_s = {key: at_s for key, at_s in self._started_s.items() if now_s - at_s < _NEW_PLUME_S}
