@@ -30,7 +30,7 @@ def write_bundle(
     graphs = {converted.model.spec.name: converted.graphs for converted in models}
     described = tuple(converted.model for converted in models)
     # A bundle is of the oldest format that holds it, so that gateways need not be upgraded before they must.
-    oldest = BUNDLE_FORMAT_VERSION if any(model.spec.kind in RULE_KINDS for model in described) else 2
+    oldest = BUNDLE_FORMAT_VERSION if any(model.spec.kind in (*RULE_KINDS, "sensors") for model in described) else 2
     if version is None:
         version = hashlib.sha256(msgspec.json.encode((described, graphs))).hexdigest()[:10]
     try:

@@ -15,7 +15,7 @@ from export.graphs.proof import ProvenGraph
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import atomic_write, sync_folder
 
-MODEL_FOLDER_FORMAT_VERSION = 2
+MODEL_FOLDER_FORMAT_VERSION = 3
 REPORT_NAME = "report.html"
 _DESCRIPTION_NAME = "model.json"
 

@@ -146,4 +146,6 @@ def write_model(
 
 
 def print_summary(output: Path, report: ModelReport) -> None:
-    click.echo(f"{report.summary()}\nReport: {output / REPORT_NAME}\nNext: roadwatch export {output} -o BUNDLE")
+    is_refused = any(decision.stance == "no" for decision in report.decisions[:1])
+    step = "mend what the report names, and train again" if is_refused else f"roadwatch export {output} -o BUNDLE"
+    click.echo(f"{report.summary()}\nReport: {output / REPORT_NAME}\nNext: {step}")

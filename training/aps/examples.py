@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NotRequired, TypedDict, Unpack
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from edge.recordings.recording import LogOptions
 from edge.recordings.vehicles import NO_LABEL, label_key
@@ -25,6 +27,7 @@ EXCLUDED, IDS, TEXT, CONSTANT = "asked", "ids", "text or empty", "never changing
 """These are the reasons why a column is no counter, worded for `log_columns`."""
 
 _LABELS_SHOWN = 5
+_CHANCE_COPIES_SHARE = 0.01
 _CLIP_ROWS_SEARCHED, _CLIP_ROWS_TAKEN = 128, 16
 _ALSO_TRUCKS = ("bus", "chassis")
 """In a workshop's table these name the vehicle. In a log they may be a voltage or a temperature."""
@@ -127,7 +130,26 @@ def read_training_examples(paths: Sequence[Path], options: LogOptions, **roles: 
     columns = [column for column, channel in enumerate(examples.table.channels) if channel not in examples.left_out]
     if not columns:
         raise RoadwatchError("No column beside the label and ids holds numbers that vary. Give a table of counters.")
-    return replace(examples, table=examples.table.columns(columns))
+    table = examples.table.columns(columns)
+    return replace(examples, table=table, trucks=_with_copies_together(table, examples.trucks))
+
+
+def _with_copies_together(table: Table, trucks: Trucks) -> Trucks:
+    """A model that is tested on copies of its training rows looks far better than it is."""
+    values = np.nan_to_num(table.values, nan=np.inf)
+    original = np.unique(np.ascontiguousarray(values).view(f"V{values[0].nbytes}").ravel(), return_inverse=True)[1]
+    counted = original[~table.in_clip]
+    if (copies := len(counted) - len(np.unique(counted))) <= _CHANCE_COPIES_SHARE * len(counted):
+        return trucks
+    log.warning(
+        f"{copies:,} rows repeat another row's counters. Each counts as that row's truck, and is tested with it."
+    )
+    if trucks is None:
+        return original
+    links = coo_array(
+        (np.ones(len(table)), (original, len(table) + trucks)), shape=(len(table) + trucks.max() + 1,) * 2
+    )
+    return np.asarray(connected_components(links, directed=False)[1][original], np.intp)
 
 
 def _check_both_classes(examples: Examples, label: str, positive: str) -> None:

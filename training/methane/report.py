@@ -85,31 +85,37 @@ def _decide_on_level(report: ModelReport, frames: Counter[Any], plain_leak: Sens
     if elevated > _MOST_ELEVATED_SHARE or math.isnan(reported):
         report.decide(
             "caution",
-            "Check `level` on a drive in clean air before you deploy it.",
+            "Check the methane level on a drive in clean air before you deploy it.",
             f"These logs hold too little clean air to test it: it called {elevated:.0%} of their frames medium or high "
             f"and {frames['unknown'] / frames.total():.0%} unknown. If they were not taken beside a source, check the "
             "analyser's calibration and unit.",
         )
     elif reported < _LEAST_SHARE_REPORTED:
-        report.decide("no", "Do not rely on `level` with this analyser yet.", f"{found}, so it would miss plain leaks.")
+        report.decide(
+            "no", "Do not rely on the methane level with this analyser yet.", f"{found}, so it would miss plain leaks."
+        )
     else:
         why = f"{found}, and called {elevated:.1%} of their frames elevated."
-        report.decide("yes", "Deploy it, and act on `level`.", f"It compares methane with the air just before. {why}")
+        report.decide(
+            "yes", "Deploy it, and act on its methane level.", f"That compares CH4 with the air just before. {why}"
+        )
 
 
 def decide_on_foe_level(report: ModelReport, unseen: Predictions, on_which_rows: str) -> None:
     """`unseen` must lie apart in time from the training rows. The answer is never yes, as the classes are not leaks."""
     accuracy, guessing = unseen.accuracy, unseen.majority_share
     found = (
-        f"{on_which_rows}, this second opinion by a published classifier is right on {accuracy.value:.0%} of frames. "
-        f"Always giving the commonest class is right on {guessing:.0%}"
+        f"{on_which_rows}, the published classifier that gives it, as `foe_level` in the records, is right on "
+        f"{accuracy.value:.0%} of frames. Always giving the commonest class is right on {guessing:.0%}"
     )
     if accuracy.low > guessing:
         why = f"{found}. But its classes are only bands of methane and not leaks, so it raises no alarms."
-        report.decide("caution", "Use `foe_level` for comparison only.", why)
+        report.decide("caution", "Use its second opinion for comparison only.", why)
     else:
         worth = "worse than" if accuracy.value < guessing else "not clearly better than"
-        report.decide("no", "Do not act on `foe_level`.", f"{found}, so it is {worth} guessing. It raises no alarms.")
+        report.decide(
+            "no", "Do not act on its second opinion.", f"{found}, so it is {worth} guessing. It raises no alarms."
+        )
     report.define(
         "The paper, `foe_level`",
         '"Factorial Analysis for Gas Leakage Risk Predictions from a Vehicle-Based Methane Survey". `foe_level` is its '

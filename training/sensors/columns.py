@@ -15,7 +15,7 @@ from training.columns import log_columns
 from training.ids import names_an_id, spellings_in_words
 from training.rows import blocks_of, subsample
 from training.sensors.history import MAX_SENSORS, usual_period_s
-from training.sensors.regulation import is_regulated
+from training.sensors.regulation import is_regulated, is_steady
 from training.table import Table
 
 ANALYSER_HEALTH = tuple(map(Channel, ("CavityPressure", "CavityTemp", "EtalonTemp", "WarmBoxTemp")))
@@ -48,7 +48,6 @@ _LEAST_RELATED = 3
 _SLOW_LAG_S = 30.0
 _SLOW_SHARE_OF_VARIANCE = 0.05
 _MANY_LEVELS = 20
-_STEADY_SHARE_OF_LEVEL = 0.05
 _LEAST_EXPLAINED_SHARE = 0.35
 _SMOOTHING_S = 5.0
 _LEAST_ROWS, _MOST_ROWS = 200, 3000
@@ -138,8 +137,7 @@ def _unrelated_columns(table: Table) -> list[int]:
     return [
         column
         for column, readings in enumerate(_present(table))
-        if not (_has_many_levels(readings) and readings.std() < _STEADY_SHARE_OF_LEVEL * abs(readings.mean()))
-        and not _is_predictable(np.delete(means, column, axis=1), means[:, column])
+        if not is_steady(readings) and not _is_predictable(np.delete(means, column, axis=1), means[:, column])
     ]
 
 

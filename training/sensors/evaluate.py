@@ -22,7 +22,7 @@ def evaluate(model: LoadedModel, logs: Sequence[Path], options: LogOptions) -> M
     """Report on logs that are taken to be healthy. Raises RoadwatchError and OSError."""
     spec = cast("SensorsSpec", model.spec)
     # Frames that alarmed on the vehicle are kept, since they are the false alarms that are to be counted.
-    table = in_driving_order(read_sensors(logs, options, spec.channels, period_s=spec.period_s, keep_alarmed=True))
+    table = in_driving_order(read_sensors(logs, options, spec.channels, period_s=spec.period_s, is_whole=True))
     readable = 2 * np.isnan(table.values).sum(axis=1) <= len(spec.channels)
     usable = int((judged_rows(table, spec.period_s, spec.settling) & readable & ~table.flagged).sum())
     if usable < MIN_ROWS:

@@ -93,7 +93,10 @@ class Uncalibrated:
         return Calibrated(spec, scorer, mixture)
 
     def _calibrated_on(self, model: Residuals, healthy: Floats) -> tuple[ResidualScorer, ResidualRecipe, float]:
-        return calibrate_residuals(model, _with_lasting_offsets(healthy, self.history.wander, self.seed), len(healthy))
+        own, whole = (
+            _with_lasting_offsets(rows, self.history.wander, self.seed) for rows in (healthy, self.history.rows.values)
+        )
+        return calibrate_residuals(model, own, len(healthy), whole)
 
 
 def fit_default(history: HealthyHistory, seed: int) -> Uncalibrated:

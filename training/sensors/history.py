@@ -12,7 +12,7 @@ from edge.monitors.sensors.pace import FrameGate, Settling, gap_s
 from edge.recordings.replay import MAX_GAP_BETWEEN_FILES_S
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Floats
-from training.sensors.regulation import fit_settling, fit_wander
+from training.sensors.regulation import fit_settling, fit_wander, unseen_drift
 from training.sensors.vehicles import in_driving_order
 from training.table import Table, stack
 
@@ -92,6 +92,8 @@ def prepare(training: Table, calibration: Table | None) -> HealthyHistory:
         log.info(f"Regulated channels take {settling.seconds:.0f} s to settle after power-on. Those rows are left out.")
     check_rows(len(given), MIN_ROWS, "training")
     wander = fit_wander(given.values)
+    if period_s:
+        wander = np.hypot(wander, unseen_drift(given.values, period_s * sum(map(len, tables))))
     if others and not (settling.seconds and len(others[0]) < _MIN_SETTLED_CALIBRATION_ROWS):
         check_rows(len(others[0]), round(CALIBRATION_SHARE * MIN_ROWS), "calibration")
         return HealthyHistory(given, others[0], 0, period_s, settling, wander)

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -18,11 +17,6 @@ _KERNEL_WIDTH = 8.0
 _SHRINKAGE = 0.01
 _SMALLEST_EIGENVALUE_SHARE = 1e-9
 _MAX_SAMPLED_ROWS = 20_000
-
-
-class Residuals(Protocol):
-    def residuals(self, values: Floats) -> tuple[Floats, Floats]:
-        """Q for each row, and a residual for each of its sensors."""
 
 
 def gaussian_kernel(rows: Floats, basis: Floats) -> Floats:
@@ -71,6 +65,7 @@ class KernelModel:
         return cls(mean, sd, whitening, basis, loadings, features.mean(axis=0) @ axes, weights, residual_sd)
 
     def residuals(self, values: Floats) -> tuple[Floats, Floats]:
+        """Q for each row, and a residual for each of its sensors."""
         points = (values - self.mean) / self.sd @ self.whitening
         # Points are clipped to length 1, or a gross fault would zero every kernel value and blame no sensor.
         points /= np.linalg.norm(points, axis=1, keepdims=True).clip(min=1)
@@ -118,3 +113,6 @@ class LinearModel:
     def residuals(self, values: Floats) -> tuple[Floats, Floats]:
         points = (values - self.mean) / self.sd @ self.whitening
         return (points**2).sum(axis=1), points @ self.whitening / np.linalg.norm(self.whitening, axis=0)
+
+
+Residuals = KernelModel | LinearModel

@@ -12,9 +12,8 @@ from edge.monitors.sensors.faults import Faults
 from edge.monitors.sensors.monitor import SensorsSpec
 from edge.monitors.sensors.records import SensorFaultRaised
 from edge.monitors.sensors.relations import RECENT_SAMPLES, RELATIONS_GRAPH, Relations
-from edge.monitors.sensors.sampler import Sample
-from edge.monitors.sensors.samples import BASELINE_SAMPLES
-from edge.monitors.sensors.state import SensorsState
+from edge.monitors.sensors.samples import BASELINE_SAMPLES, Sample, SensorsState
+from edge.monitors.sensors.stuck import StuckWatch
 from edge.scoring.alarms import Alarms
 from edge.scoring.monitor import LoadedModel
 from firmware_bridge.frames import Floats
@@ -68,7 +67,7 @@ class _Drive:
 
     def _raised(self, state: SensorsState, samples: Floats) -> Iterator[tuple[int, SensorFaultRaised]]:
         faults = Faults(self.spec.sensors, self.spec.q_limit, Alarms(), self.spec.persistence_frames)
-        confirmer = Confirmer(self.relations, self.spec.channels, state, faults)
+        confirmer = Confirmer(self.relations, self.spec.channels, state, faults, StuckWatch(self.spec.profiles))
         for count, values in enumerate(samples, 1):
             for event in confirmer.take(Sample(values, values[None]), alarming=count <= _ALARMING_SAMPLES):
                 if isinstance(event, SensorFaultRaised):

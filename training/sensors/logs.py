@@ -13,6 +13,7 @@ from firmware_bridge.channels import find_columns
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Channel
 from training.sensors.columns import choose_sensors
+from training.sensors.excerpts import excerpt
 from training.sensors.history import MIN_ROWS, check_rows
 from training.sensors.vehicles import vehicle_labels
 from training.table import Table, read_table
@@ -26,11 +27,12 @@ def read_sensors(
     channels: Sequence[Channel] | None,
     *,
     period_s: float | None = None,
-    keep_alarmed: bool = False,
+    is_whole: bool = False,
 ) -> Table:
     """Read `channels`, or the columns that look like sensors. Each row's label is its vehicle.
 
-    `flagged` marks an abnormal instrument status and, unless `keep_alarmed`, a journal's frames that alarmed.
+    `flagged` marks an abnormal instrument status and a journal's frames that alarmed, and vast logs give only an
+    excerpt. With `is_whole`, as for an evaluation, those frames count and every row is read.
     Raises RoadwatchError and OSError.
     """
     normal_status = USUAL_NORMAL_STATUS | options.facts.normal_status
@@ -42,7 +44,7 @@ def read_sensors(
         return f"it has no column {', '.join(absent[:5])}" if 2 * len(absent) >= len(located) else None
 
     if channels is None:
-        table = read_table(paths, options, label_by_vehicle=True)
+        table = excerpt(read_table(paths, options, label_by_vehicle=True))
         check_rows(len(table), MIN_ROWS, "training")
         sensors = choose_sensors(table)
     else:
@@ -56,9 +58,10 @@ def read_sensors(
             why_unusable=why_unusable,
             period_s=period_s,
         )
+        table = table if is_whole else excerpt(table)
         sensors = table.columns(range(len(channels)))
 
-    unhealthy = table.flagged & (not keep_alarmed)
+    unhealthy = table.flagged & (not is_whole)
     if alarmed := int(unhealthy.sum()):
         log.info(f"Left out {alarmed:,} frames on which a monitor raised an alarm, so the report understates alarms.")
     for (name, normal), column in zip(

@@ -14,6 +14,8 @@ from firmware_bridge.frames import Floats
 _REGULATED_SPREAD_SHARE = 1e-3
 _SLOW_REGULATED_SPREAD_SHARE = 5e-3
 _SLOW_STEP_SHARE_OF_SPREAD = 0.02
+_STEADY_SHARE_OF_LEVEL = 0.05
+_DRIFT_SHOWS_IN_S, _DRIFT_PARTS = 3600.0, 4
 _WANDER_SDS = 0.75
 _LEAST_WANDER_SHARE = 3e-4
 _CONSTANT_WANDER_SHARE = 5e-3
@@ -37,6 +39,20 @@ def is_regulated(values: Floats) -> NDArray[np.bool_]:
     # The logs hold few independent readings of a slow channel, so it qualifies more easily.
     share = np.where(_is_slow(values, spread), _SLOW_REGULATED_SPREAD_SHARE, _REGULATED_SPREAD_SHARE)
     return np.asarray(spread < share * np.abs(np.median(values, axis=0)))
+
+
+def is_steady(values: Floats) -> NDArray[np.bool_]:
+    """Whether each column stays near its level, as in a machine that runs at one speed."""
+    return np.asarray(values.std(axis=0) < _STEADY_SHARE_OF_LEVEL * np.abs(values.mean(axis=0)))
+
+
+def unseen_drift(values: Floats, logged_s: float) -> Floats:
+    """Return the sd by which each steady column may drift in health, beyond what short logs can show.
+
+    Its slow part is taken for a random walk, which spreads with the root of time.
+    """
+    means = np.array([part.mean(axis=0) for part in np.array_split(values, _DRIFT_PARTS)])
+    return np.asarray(is_steady(values) * means.std(axis=0) * np.sqrt(max(_DRIFT_SHOWS_IN_S / logged_s - 1, 0)))
 
 
 def _is_slow(values: Floats, spread: Floats) -> NDArray[np.bool_]:

@@ -93,6 +93,8 @@ def _decision(result: Measurement) -> tuple[Stance, str, str]:
         return "no", "Do not deploy it yet.", "Too much of this driving is new to it. Train on more kinds of work."
     if result.smallest and not any(smallest.size for smallest in result.smallest):
         return "no", "Do not rely on it yet.", "It finds only gross faults. Train on longer logs of related sensors."
+    missed = ", ".join([smallest.sensor for smallest in result.smallest if not smallest.size][:_MOST_NAMED])
+    blind = f" It would miss a fault of {SIZES[-1]:.0%} in {missed}." * bool(missed)
     if result.vehicles < _LEAST_VEHICLES or result.hours < _LEAST_HOURS:
         why = (
             f"These logs are too few to say how it does on a fleet. That takes {_LEAST_HOURS} hours from "
@@ -100,11 +102,13 @@ def _decision(result: Measurement) -> tuple[Stance, str, str]:
         )
         if round(result.hours, 1) < _LEAST_HOURS_TO_TRY:
             return "no", "Do not deploy it yet.", why
-        return "caution", "Try it on a few vehicles first.", why
+        return "caution", "Try it on a few vehicles first.", why + blind
     raised = result.healthy.faults_raised
     why = f"It raised {raised or 'no'} false fault{'s' * (raised != 1)} in {result.hours:.0f} hours."
     if result.false_faults().high > _GOAL_IN_100_HOURS:
         why += f" To prove under 1 in 100 takes {_HOURS_THAT_PROVE_THE_GOAL} hours with none, from more vehicles."
+    if missed:
+        return "caution", f"Deploy it, but do not rely on it for {missed}.", why + blind
     return "yes", "Deploy it to vehicles of this type.", why
 
 

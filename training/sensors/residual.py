@@ -11,6 +11,9 @@ from firmware_bridge.frames import Floats
 from training.sensors.kpca import Residuals
 
 ALARM_PERCENTILE = 99
+LEVEL_RATE, LARGEST_LEVEL = 0.1, 2.0
+"""Levels are clipped, so that a spike raises no alarm, and a large fault does not echo after its end."""
+_LEVEL_MARGIN_SPANS = 0.5
 _SPREAD_PERCENTILE = 90
 _Q_FLOOR_IN_MEDIANS = 3
 _FEW_AND_MANY_SENSORS = (6, 16)
@@ -30,15 +33,18 @@ class ResidualScorer:
     usual_residuals: Floats
     centres: Floats
     gains: Floats
+    level_middles: Floats
+    level_limits: Floats
 
     def outputs(self, values: Floats) -> Floats:
         q, residuals = self.model.residuals(values)
         relative = (residuals - self.usual_residuals) / np.sqrt(q + self.q_floor)[:, None]
-        return np.column_stack([(np.hstack([relative, relative**2]) - self.centres) * self.gains, q])
+        levels = ((values - self.level_middles) / self.level_limits).clip(-LARGEST_LEVEL, LARGEST_LEVEL) * LEVEL_RATE
+        return np.column_stack([(np.hstack([relative, relative**2]) - self.centres) * self.gains, levels, q])
 
 
 def calibrate_residuals(
-    model: Residuals, values: Floats, distinct_rows: int
+    model: Residuals, values: Floats, distinct_rows: int, all_values: Floats
 ) -> tuple[ResidualScorer, ResidualRecipe, float]:
     """The scorer and recipe that alarm on 1% of these rows, and the limit that Q passes on 1% of them.
 
@@ -53,9 +59,10 @@ def calibrate_residuals(
         np.median(residuals, axis=0),
         np.zeros(2 * count),
         np.ones(2 * count),
+        *_healthy_levels(all_values),
     )
     # The averages start at 0, so they are centred roughly before they are run, and exactly after.
-    rough_centres = scorer.outputs(values)[:, :-1].mean(axis=0)
+    rough_centres = scorer.outputs(values)[:, : 2 * count].mean(axis=0)
     scorer = replace(scorer, centres=rough_centres, gains=np.array(recipe.rates))
     averages, smoothed_q = _moving_averages(recipe, scorer.outputs(values))
 
@@ -71,9 +78,15 @@ def calibrate_residuals(
     limits *= max(np.interp(count, _FEW_AND_MANY_SENSORS, _AMPLE_ROWS) / distinct_rows, 1) ** _SHORTAGE_POWER
     return (
         replace(scorer, centres=rough_centres + centres, gains=scorer.gains / limits),
-        ResidualRecipe(tuple(limits.tolist()), recipe.usual_q),
+        ResidualRecipe(tuple(limits.tolist()), recipe.usual_q, level_rate=LEVEL_RATE),
         float(np.percentile(smoothed_q, ALARM_PERCENTILE)),
     )
+
+
+def _healthy_levels(values: Floats) -> tuple[Floats, Floats]:
+    """The middle of each reading's moving average, and how far from that it may go."""
+    means = lfilter([LEVEL_RATE], [1, LEVEL_RATE - 1], values - values.mean(axis=0), axis=0) + values.mean(axis=0)
+    return (means.max(axis=0) + means.min(axis=0)) / 2, np.ptp(means, axis=0) * (0.5 + _LEVEL_MARGIN_SPANS)
 
 
 def alarm_share(scorer: ResidualScorer, recipe: ResidualRecipe, values: Floats) -> float:
@@ -88,6 +101,9 @@ def _deviations(averages: Floats) -> Floats:
 
 def _moving_averages(recipe: ResidualRecipe, outputs: Floats) -> tuple[Floats, Floats]:
     """The moving averages that `ResidualDecision` keeps, for all rows at once."""
-    averages = [lfilter([1], [1, rate - 1], column) for rate, column in zip(recipe.rates, outputs.T, strict=False)]
+    averages = [
+        lfilter([1], [1, rate - 1], column)
+        for rate, column in zip(recipe.rates, outputs.T[: len(recipe.residual_limits)], strict=False)
+    ]
     q = lfilter([recipe.q_rate], [1, recipe.q_rate - 1], outputs[:, -1] - recipe.usual_q) + recipe.usual_q
     return np.column_stack(averages), q

@@ -9,13 +9,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from edge.monitors.sensors.relations import (
     RECENT_SAMPLES,
-    ROUGH_SAMPLES,
     Answers,
     RelationsSpec,
     Tolerance,
     interquartile_mean,
 )
 from edge.monitors.sensors.samples import BASELINE_SAMPLES
+from edge.monitors.sensors.tuning import Tuning
 from firmware_bridge.frames import Floats
 from training.rows import blocks_of
 from training.sensors.history import HealthyHistory, driven_s
@@ -41,6 +41,7 @@ _EXPLAINED_MARGIN, _KNOWN_ONLY_HERE = 1.0, 5.0
 """Both margins are differences of log densities."""
 _STEADY_SHARE_OF_STEP = 0.15
 _ROUGHNESS_MARGIN = 2.0
+_PREDICTED_SHARE = 0.5
 
 
 def fit_relations(history: HealthyHistory, seed: int) -> tuple[Mixture, RelationsSpec]:
@@ -58,17 +59,19 @@ def fit_relations(history: HealthyHistory, seed: int) -> tuple[Mixture, Relation
 
     fold, _ = folds(first_rows, frames * frame_s)
     mixture = Mixture.fit(fitted, proportional, scales, seed)
-    errors, densities = _errors_and_densities(mixture, samples, fitted)
+    outputs, densities = _outputs_and_densities(mixture, samples, fitted)
     for unseen in (fold == index for index in np.unique(fold[fold >= 0])):
         without_fold = Mixture.fit(fitted[~unseen], proportional, scales, seed)
-        new_errors, new_densities = _errors_and_densities(without_fold, samples, fitted)
+        new_outputs, new_densities = _outputs_and_densities(without_fold, samples, fitted)
         # A state that only this part of the logs shows is known to the saved model, and must not widen its limits.
         rows = unseen & (densities[:, -1] - new_densities[:, -1] < _KNOWN_ONLY_HERE)
-        errors[rows], densities[rows] = new_errors[rows], new_densities[rows]
+        outputs[rows], densities[rows] = new_outputs[rows], new_densities[rows]
     floors = np.percentile(densities, _UNFAMILIAR_PERCENTILE, axis=0)
     mixture = replace(mixture, floors=floors - np.append(np.full(len(sd), _EXPLAINED_MARGIN), 0))
 
-    by_vehicle = [errors[first_rows.labels == vehicle] for vehicle in np.unique(first_rows.labels[fold >= 0])]
+    answers = Answers(outputs)
+    predicted = np.mean((answers.estimates - samples) ** 2, axis=0) < (1 - _PREDICTED_SHARE) * samples.var(axis=0)
+    by_vehicle = [answers.errors[first_rows.labels == vehicle] for vehicle in np.unique(first_rows.labels[fold >= 0])]
     baselines = np.array([interquartile_mean(own[:BASELINE_SAMPLES]) for own in by_vehicle])
     shortest = math.ceil(_SHORTEST_WINDOW_FRAMES / frames)
     windows = (shortest, *(window for window in _WINDOWS if window >= 2 * shortest))
@@ -80,15 +83,17 @@ def fit_relations(history: HealthyHistory, seed: int) -> tuple[Mixture, Relation
     columns = limits.T.tolist(), fleet_limits.tolist(), scales.tolist(), proportional.tolist()
     tolerances = tuple(
         Tolerance(tuple(limit), *rest)
-        for limit, *rest in zip(*columns, _roughness_limits(values, frames, sd).tolist(), strict=True)
+        for limit, *rest in zip(
+            *columns, _roughness_limits(values, frames, sd).tolist(), predicted.tolist(), strict=True
+        )
     )
     return mixture, RelationsSpec(
         frames, windows, tolerances, _LEAST_LIMIT, _STEADY_SHARE_OF_STEP * float(np.percentile(steps, 75))
     )
 
 
-def _errors_and_densities(mixture: Mixture, samples: Floats, with_wander: Floats) -> tuple[Floats, Floats]:
-    return Answers(mixture.outputs(samples)).errors, mixture.explain(mixture.axes.to_points(with_wander))[1]
+def _outputs_and_densities(mixture: Mixture, samples: Floats, with_wander: Floats) -> tuple[Floats, Floats]:
+    return mixture.outputs(samples), mixture.explain(mixture.axes.to_points(with_wander))[1]
 
 
 def _limits(departures: Sequence[Floats], windows: Sequence[int]) -> Floats:
@@ -112,5 +117,5 @@ def _rolling_interquartile_mean(errors: Floats, window: int) -> Floats:
 
 def _roughness_limits(values: Floats, frames: int, sd: Floats) -> Floats:
     roughness = blocks_of(np.abs(np.diff(values, axis=0)), frames).mean(axis=1)
-    lasting = sliding_window_view(roughness, ROUGH_SAMPLES, axis=0).min(axis=2).max(axis=0)
+    lasting = sliding_window_view(roughness, Tuning().rough_samples, axis=0).min(axis=2).max(axis=0)
     return np.asarray(np.maximum(_ROUGHNESS_MARGIN * lasting, 0.1 * sd))

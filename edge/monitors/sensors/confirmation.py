@@ -1,4 +1,4 @@
-"""Adding up samples into the evidence that raises a fault, or clears one."""
+"""Adding up frames into the evidence that raises a fault, or clears one."""
 
 import math
 from collections.abc import Sequence
@@ -6,118 +6,130 @@ from typing import Any
 
 import numpy as np
 
-from edge.monitors.sensors.diagnosis import GROSS_LIKELIHOOD, Diagnosis, Diagnostician
-from edge.monitors.sensors.faults import Confirmation, Faults
-from edge.monitors.sensors.records import Kind
-from edge.monitors.sensors.relations import (
-    RECENT_SAMPLES,
-    ROUGH_SAMPLES,
-    Mask,
-    Relations,
-    interquartile_mean,
-    with_error,
-)
-from edge.monitors.sensors.sampler import Sample
-from edge.monitors.sensors.samples import BASELINE_SAMPLES, Samples, StoredSamples
-from edge.monitors.sensors.state import SensorsState
+from edge.monitors.sensors.diagnosis import Diagnostician
+from edge.monitors.sensors.faults import MACHINE, Faults
+from edge.monitors.sensors.records import UNFAMILIAR, Kind, SensorFaultRaised, SensorsVerdict
+from edge.monitors.sensors.relations import RECENT_SAMPLES, Mask, Relations, interquartile_mean
+from edge.monitors.sensors.samples import BASELINE_SAMPLES, Sample, Samples, SensorsState
+from edge.monitors.sensors.stuck import StuckWatch
 from edge.scoring.alarms import HoldOff
 from edge.scoring.records import Event
-from firmware_bridge.frames import Channel, Floats
+from firmware_bridge.frames import Channel
 
-_SHORT_SAMPLES = 8
-_SAMPLES_BETWEEN_CHECKS, _FRAMES_BETWEEN_CHECKS = 16, 60
-_FRAMES_BETWEEN_GLANCES = 6
-"""While samples are grossly wrong, the short windows are checked this often."""
-_MOST_STEADY_SAMPLES = 8
-_SAMPLES_BEFORE_A_SUDDEN_FAULT = 40
-"""These are not learnt, as the fault may have begun among them."""
-_ROUGHER_THAN_OTHERS = 2.0
-_MOST_MISSING_SHARE = 0.25
+_FRAMES_BETWEEN_STORES = 80
+"""Each is a write to the gateway's card. A power cut loses the evidence since the last."""
 
 
 class Confirmer:
-    _stored: StoredSamples
-    _samples: Samples
-
-    def __init__(self, relations: Relations, channels: Sequence[Channel], state: SensorsState, faults: Faults) -> None:
-        self._relations, self._channels, self._state, self._faults = relations, tuple(channels), state, faults
-        self._names = [channel.name for channel in channels]
-        self._roughness_limits = np.array([tolerance.roughness_limit for tolerance in relations.spec.tolerances])
-        self._last_values = np.full(len(channels), np.inf)
-        self._steady_samples = self._unglanced_frames = 0
-        self._unchecked_frames = math.inf  # Trips may all be shorter than the time between checks.
-        self._rough_samples = np.zeros(len(channels))
-        self._noise_samples = max(ROUGH_SAMPLES, relations.spec.windows[0])
-        self._load()
-
-    @property
-    def baseline_percent(self) -> int:
-        unlearnt = 0 if self._faults.open else len(self._samples.recent)
-        return min(100 * (self._samples.learnt + unlearnt) // BASELINE_SAMPLES, 100)
-
-    def store(self) -> None:
-        """Put the samples into the state. If that has been told to relearn, take its empty ones instead."""
-        if self._state.samples is self._stored:
-            self._stored = self._state.samples = self._samples.stored()
-        else:
-            self._load()
-
-    def is_unfamiliar(self, sample: Sample) -> bool:
-        """Whether it is unusual in a way that no one sensor explains."""
-        return not self._relations.answer(sample.values[None], self._faulty()).explained[0]
-
-    def take(self, sample: Sample, *, alarming: bool) -> list[Event]:
-        """`alarming` says that single frames have alarmed for a while, without which seconds prove nothing."""
-        events = self._check_noise(sample)
-        if self._faults.open:
-            events += self._check_signals(sample)
-        if self._is_news(sample):
-            self._samples.add(np.append(sample.values, sample.time_s), learning=not self._faults.open)
-            events += self._check_when_due(alarming=alarming)
-            events += self._check_repairs() if self._faults.open else []
-        return events
-
-    def raise_stuck(self, sensor: int, value: float, start_s: float | None) -> list[Event]:
-        return self._raise_sudden(Confirmation(self._names[sensor], "stuck", start_s, value))
-
-    def raise_out_of_range(self, sensor: int, values: Floats, start_s: float | None) -> list[Event]:
-        """Raise it unless the other sensors agree, since a vehicle may simply go faster than any in training did."""
-        answer = self._relations.answer(values[None], self._faulty())
-        error, reading = abs(float(answer.errors[0, sensor])), float(values[sensor])
-        if not answer.explained[0] or error <= max(self._relations.limits(1)[sensor], self._relations.spec.least_limit):
-            return []
-        expected = float(answer.estimates[0, sensor])
-        return self._raise_sudden(
-            Confirmation(self._names[sensor], "range", start_s, reading, expected, min(error, 1.0))
+    def __init__(
+        self,
+        relations: Relations,
+        channels: tuple[Channel, ...],
+        state: SensorsState,
+        faults: Faults,
+        stuck: StuckWatch,
+    ) -> None:
+        self._relations, self._channels, self._state, self._faults, self._stuck = (
+            relations,
+            channels,
+            state,
+            faults,
+            stuck,
         )
+        self._spec, self._tuning = relations.spec, relations.spec.tuning
+        self._names = [channel.name for channel in channels]
+        self._roughness_limits = np.array([tolerance.roughness_limit for tolerance in self._spec.tolerances])
+        self._noise_samples = max(self._tuning.rough_samples, self._spec.windows[0])
+        self._frames: list[list[float]] = []
+        self._start_s: float | None = None
+        self._still: set[int] = set()
+        self._suspicious = self._unfamiliar = self._explained = False
+        self._last_values, self._rough_samples = np.full(len(channels), np.inf), np.zeros(len(channels))
+        self._taken = self._steady_samples = self._unglanced_frames = 0
+        self._unchecked = math.inf  # Trips may all be shorter than the time between checks.
+        self._load()
+        for sensor, name in enumerate(self._names):
+            stuck.last[sensor], stuck.still_frames[sensor] = state.still.get(name, (math.inf, 0.0))
 
     def _load(self) -> None:
         self._stored = self._state.samples
         self._samples = Samples(self._relations, self._channels, self._stored)
         self._diagnostician = Diagnostician(self._relations, self._samples)
+        self._count_baseline()
 
-    def _check_when_due(self, *, alarming: bool) -> list[Event]:
-        frames, windows = self._relations.spec.sample_frames, self._relations.spec.windows
-        self._unchecked_frames += frames
-        self._unglanced_frames += frames
-        if self._unchecked_frames >= max(_FRAMES_BETWEEN_CHECKS, _SAMPLES_BETWEEN_CHECKS * frames):
-            self._unchecked_frames = self._unglanced_frames = 0
-            return self._check_errors(windows if alarming else windows[1:])
-        if alarming and self._unglanced_frames >= _FRAMES_BETWEEN_GLANCES and self._last_is_gross():
-            self._unglanced_frames = 0
-            return self._check_errors(windows[:2])
-        return []
+    def _count_baseline(self) -> None:
+        unlearnt = 0 if self._faults.open else len(self._samples.recent)
+        self._baseline_percent = min(100 * (self._samples.learnt + unlearnt) // BASELINE_SAMPLES, 100)
 
-    def _last_is_gross(self) -> bool:
-        return bool(self._samples.recent.answers(self._ignored()).likelihood[-1] < GROSS_LIKELIHOOD)
+    def store(self) -> None:
+        """Put what has been learnt into the state. If that has been told to relearn, take its empty samples instead."""
+        if self._state.samples is not self._stored:
+            self._load()
+        self._stored = self._state.samples = self._samples.stored()
+        still = zip(self._names, self._stuck.last, self._stuck.still_frames, strict=True)
+        self._state.still = {name: (value, frames) for name, value, frames in still if frames and math.isfinite(value)}
+
+    def observe(self, frame: list[float], verdict: SensorsVerdict, time_s: float | None, number: int) -> list[Event]:
+        """Take in a frame, and complete its verdict. `number` counts the frames that have been judged."""
+        faults, events = self._faults, []
+        if verdict.q is not None:
+            is_unusual = verdict.fault or verdict.q > verdict.q_limit
+            sample = self._add(frame, time_s, verdict, bool(is_unusual))
+            if self._unfamiliar and is_unusual and not verdict.moved:
+                verdict.fault, verdict.sensor, verdict.rule, verdict.reason = None, None, None, UNFAMILIAR
+            events = faults.observe(verdict, time_s, number)
+            # While the machine itself has changed, no reading can be held against another.
+            if sample and len(verdict.moved.keys() - faults.open) < 2 and MACHINE not in faults.open:
+                events += self.take(sample, alarming=bool(verdict.fault) and faults.has_lasted)
+        verdict.baseline_percent = self._baseline_percent
+        if faults.open:
+            verdict.confirmed = tuple(filter(None, faults.open))
+        return events
+
+    def _add(
+        self, frame: list[float], time_s: float | None, verdict: SensorsVerdict, is_unusual: bool
+    ) -> Sample | None:
+        """Return the sample that this frame completes, if it does."""
+        if not self._frames:
+            self._start_s, self._still, self._suspicious = time_s, set(), False
+        self._frames.append(frame)
+        if is_unusual:
+            self._suspicious = True
+            self._still.update(self._stuck.past_limit(1, 1) if verdict.rule == "stuck" else ())
+        if len(self._frames) < self._spec.sample_frames:
+            return None
+        sample, self._frames = Sample.of(self._frames, self._relations.ranges, self._start_s, self._suspicious), []
+        sample.values[list(self._still)] = np.nan
+        is_odd = sample.suspicious and not self._relations.answer(sample.values[None], self._faulty()).explained[0]
+        # One odd sample does not overturn an alarm that the one before explained, unless it is all there is.
+        self._unfamiliar = is_odd and not (self._explained and len(sample.frames) > 1)
+        self._explained = sample.suspicious and not is_odd
+        return sample
+
+    def take(self, sample: Sample, *, alarming: bool) -> list[Event]:
+        """`alarming` says that single frames have alarmed for a while, without which seconds prove nothing."""
+        events = self._check_signals(sample) if self._faults.open else []
+        events += self._check_noise(sample)
+        if alarming:
+            for sensor in self._stuck.past_limit(self._tuning.stuck_limits, self._tuning.stuck_limits_at_rest):
+                events += self._raise_sudden(sensor, "stuck", self._stuck.last[sensor])
+            events += self._check_range(sample)
+        if self._is_news(sample):
+            self._samples.add(np.append(sample.values, sample.time_s), learning=not self._faults.open)
+            events += self._check_when_due(sample, alarming=alarming)
+            events += self._check_repairs() if self._faults.open else []
+        self._taken += 1
+        if events or not self._taken % max(_FRAMES_BETWEEN_STORES // self._spec.sample_frames, 4):
+            self.store()
+        self._count_baseline()
+        return events
 
     def _is_news(self, sample: Sample) -> bool:
-        """Whether a sample shows a new state. An hour at idle is one observation, and not an hour's worth."""
         steps = (sample.values - self._last_values) / self._relations.sds
-        if np.fmax(steps * steps, 0).sum() > len(steps) * self._relations.spec.steady_step**2:
+        if np.fmax(steps * steps, 0).sum() > len(steps) * self._spec.steady_step**2:
             self._steady_samples, self._last_values = 0, sample.values
         self._steady_samples += 1
-        return self._steady_samples <= _MOST_STEADY_SAMPLES
+        return self._steady_samples <= self._tuning.steady_samples
 
     def _faulty(self, but: str | None = None) -> Mask:
         return np.array([name in self._faults.open and name != but for name in self._names])
@@ -126,9 +138,20 @@ class Confirmer:
         """Faulty and missing sensors are left out of the baseline too, so that like is compared with like."""
         ignored, missing = self._faulty(but), np.isnan(self._samples.recent.values)
         if missing.any():
-            ignored |= missing.mean(axis=0) > _MOST_MISSING_SHARE
-            ignored |= missing[-_SHORT_SAMPLES:].mean(axis=0) > 0.5
+            ignored |= missing.mean(axis=0) > self._tuning.most_missing_share
+            ignored |= missing[-self._tuning.steady_samples :].mean(axis=0) > 0.5
         return ignored
+
+    def _check_range(self, sample: Sample) -> list[Event]:
+        """The other sensors must disagree, since a vehicle may simply go faster than any in training did."""
+        lowest, highest = self._relations.ranges
+        if not (beyond := ((sample.values < lowest) | (sample.values > highest)) & ~self._faulty()).any():
+            return []
+        sensor, answer = int(beyond.argmax()), self._relations.answer(sample.values[None], self._faulty())
+        error = abs(float(answer.errors[0, sensor]))
+        if not answer.explained[0] or error <= max(self._relations.limits(1)[sensor], self._spec.least_limit):
+            return []
+        return self._raise_sudden(sensor, "range", sample.values[sensor], answer.estimates[0, sensor], min(error, 1.0))
 
     def _check_noise(self, sample: Sample) -> list[Event]:
         """A rough road, or a lively driver, shakes more than one sensor."""
@@ -136,43 +159,64 @@ class Confirmer:
             self._rough_samples.fill(0)
             return []
         ratios = np.fmax(sample.roughness() / self._roughness_limits, 0)
-        self._rough_samples = (self._rough_samples + 1) * (ratios > max(1, _ROUGHER_THAN_OTHERS * np.sort(ratios)[-2]))
+        is_rough = ratios > max(1, self._tuning.rougher_than_others * np.sort(ratios)[-2])
+        self._rough_samples = (self._rough_samples + 1) * is_rough
         sensor = int(self._rough_samples.argmax())
-        if self._rough_samples[sensor] < self._noise_samples:
-            return []
-        return self._raise_sudden(Confirmation(self._names[sensor], "noise", None, float(sample.values[sensor])))
+        has_lasted = self._rough_samples[sensor] >= self._noise_samples
+        return self._raise_sudden(sensor, "noise", sample.values[sensor]) if has_lasted else []
+
+    def _check_when_due(self, sample: Sample, *, alarming: bool) -> list[Event]:
+        self._unchecked += 1
+        self._unglanced_frames += self._spec.sample_frames
+        if self._unchecked >= self._tuning.check_every_samples:
+            self._unchecked = self._unglanced_frames = 0
+            return self._check_errors(self._spec.windows[not alarming :])
+        if alarming and self._unglanced_frames >= self._tuning.gross_check_every_frames:
+            likelihood = self._relations.answer(sample.values[None], self._ignored()).likelihood[0]
+            if likelihood < self._tuning.gross_likelihood:
+                self._unglanced_frames = 0
+                return self._check_errors(self._spec.windows[:2])
+        return []
 
     def _check_errors(self, windows: Sequence[int]) -> list[Event]:
-        ignored = self._ignored()
-        if 2 * ignored.sum() > len(ignored):
+        ignored, learning = self._ignored(), not self._faults.open
+        if 2 * ignored.sum() > len(ignored) or not (found := self._diagnostician.diagnose(ignored, windows, learning)):
             return []
-        found = self._diagnostician.diagnose(ignored, windows, learning=not self._faults.open)
-        if not found:
-            return []
-        confirmed = self._confirmation(found)
-        if found.against_fleet:  # The sensor may have been wrong all along.
+        sensor, kind, error, group, count, against_fleet = found
+        rows = self._samples.recent.rows[-count:]
+        reading = interquartile_mean(rows[~np.isnan(rows[:, sensor]), :-1])
+        expected = self._relations.corrected(reading[None], sensor, kind, error)[0, sensor]
+        fault = self._fault(sensor, kind, rows[0, -1], reading[sensor], expected, error)
+        fault.group = tuple(self._names[each] for each in group)
+        if against_fleet:  # The sensor may have been wrong all along.
             self._samples.forget_baseline()
-        return self._raise(confirmed, RECENT_SAMPLES if found.against_fleet else found.samples)
+        return self._raise(fault, error, RECENT_SAMPLES if against_fleet else count)
 
-    def _confirmation(self, found: Diagnosis) -> Confirmation:
-        rows = self._samples.recent.rows[-found.samples :]
-        readings = rows[:, [found.sensor]]
-        reading = interquartile_mean(readings[~np.isnan(readings)])
-        expected = with_error(reading.reshape(1, 1), 0, -found.error, self._scale(found.sensor, found.kind)).item()
-        start_s = None if math.isnan(rows[0, -1]) else round(float(rows[0, -1]), 3)
-        group = tuple(self._names[sensor] for sensor in found.group)
-        return Confirmation(
-            self._names[found.sensor], found.kind, start_s, float(reading), expected, found.error, group
-        )
+    def _raise_sudden(
+        self, sensor: int, kind: Kind, reading: float, expected: float | None = None, error: float = 0.0
+    ) -> list[Event]:
+        if self._names[sensor] in self._faults.open:
+            return []
+        fault = self._fault(sensor, kind, None if kind == "noise" else self._faults.start_s, reading, expected, error)
+        return self._raise(fault, error, self._tuning.tainted_samples)
 
-    def _raise_sudden(self, confirmed: Confirmation) -> list[Event]:
-        return [] if confirmed.sensor in self._faults.open else self._raise(confirmed, _SAMPLES_BEFORE_A_SUDDEN_FAULT)
+    def _fault(
+        self, sensor: int, kind: Kind, start_s: float | None, reading: float, expected: float | None, error: float
+    ) -> SensorFaultRaised:
+        is_the_sensor = kind == "stuck" or self._spec.tolerances[sensor].predicted
+        return SensorFaultRaised.confirmed(
+            self._channels[sensor], kind, reading, expected, error,
+            start=None if start_s is None or math.isnan(start_s) else round(float(start_s), 3),
+            q=self._faults.q, q_limit=self._faults.q_limit, cause="sensor" if is_the_sensor else "sensor or machine",
+        )  # fmt: skip
 
-    def _raise(self, confirmed: Confirmation, tainted_samples: int) -> list[Event]:
-        healthy = 0 if self._faults.open else max(len(self._samples.recent) - tainted_samples, 0)
-        self._samples.end_stretch(healthy)
-        self.store()
-        return self._faults.confirm(confirmed._replace(unit=self._channels[self._names.index(confirmed.sensor)].unit))
+    def _raise(self, fault: SensorFaultRaised, error: float, tainted_samples: int) -> list[Event]:
+        self._samples.end_stretch(0 if self._faults.open else max(len(self._samples.recent) - tainted_samples, 0))
+        evidence = {"kind": fault.kind, "error": error}
+        return self._faults.alarms.found(fault.sensor or "", fault, evidence=evidence, is_news=True)
+
+    def _evidence(self, name: str) -> dict[str, Any]:
+        return self._faults.open[name].evidence if name in self._faults.open else {}
 
     def _check_signals(self, sample: Sample) -> list[Event]:
         """Clear a stuck sensor that moves again, and a noisy one that has calmed down."""
@@ -180,50 +224,21 @@ class Confirmer:
         for sensor, name in enumerate(self._names):
             if (kind := self._evidence(name).get("kind")) in ("stuck", "noise"):
                 roughness = sample.roughness()[sensor]
-                rough = kind == "noise" and roughness > self._roughness_limits[sensor] / 2
-                if rough or math.isnan(sample.values[sensor]):
+                is_rough = kind == "noise" and roughness > self._roughness_limits[sensor] / 2
+                if is_rough or math.isnan(sample.values[sensor]):
                     self._faults.alarms.still_holds(name)
-                elif roughness or self._relations.spec.sample_frames == 1:
+                elif roughness or self._spec.sample_frames == 1:
                     events += self._pass(name, HoldOff(close_after=self._noise_samples))
         return events
 
-    def _evidence(self, name: str) -> dict[str, Any]:
-        return self._faults.open[name].evidence if name in self._faults.open else {}
-
     def _check_repairs(self) -> list[Event]:
-        """Clear a sensor whose error has halved, over a window long enough to tell."""
         for sensor, name in enumerate(self._names):
-            if (evidence := self._evidence(name)).get("error") and self._has_halved(sensor, **evidence):
+            evidence = self._evidence(name)
+            if evidence.get("error") and self._diagnostician.has_halved(sensor, self._ignored(but=name), **evidence):
                 return self._pass(name, HoldOff())
         return []
-
-    def _has_halved(self, sensor: int, kind: Kind, error: float) -> bool:
-        windows, half = self._relations.spec.windows, abs(error) / 2
-        window = next((window for window in windows[1:] if self._relations.limits(window)[sensor] < half), windows[-1])
-        readings = self._samples.recent.values[-window:, sensor]
-        if len(readings) < window or np.isnan(readings).mean() > _MOST_MISSING_SHARE:
-            return False
-        ignored = self._ignored(but=self._names[sensor])
-        references = self._diagnostician.references(ignored, window, learning=False)
-        reference = next((reference for reference in references if not reference.ignored[sensor]), None)
-        if reference is None:
-            return False
-        # An offset is a small share of a high reading, so in some driving it halves by itself.
-        as_read = abs(self._diagnostician.departure(reference, window)[sensor])
-        if not as_read < min(half, self._diagnostician.limits(reference, window)[sensor]):
-            return False
-        if kind == "range" or not reference.ignored.any():
-            return True
-        # With another sensor missing every error looks smaller, so the old correction must also do harm by now.
-        corrected = with_error(self._samples.recent.values[-window:], sensor, -error, self._scale(sensor, kind))
-        errors = interquartile_mean(self._relations.answer(corrected, reference.ignored).errors) - reference.errors
-        return bool(abs(errors[sensor]) > as_read)
-
-    def _scale(self, sensor: int, kind: Kind) -> float | None:
-        return self._relations.spec.tolerances[sensor].scale if kind == "offset" else None
 
     def _pass(self, name: str, hold_off: HoldOff) -> list[Event]:
         if events := self._faults.alarms.passed(name, hold_off):
             self._samples.end_stretch(0)
-            self.store()
         return events

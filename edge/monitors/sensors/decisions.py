@@ -2,20 +2,18 @@
 
 from collections.abc import Sequence
 from operator import add, mul
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import msgspec
 
 from edge.monitors.sensors.records import SensorsVerdict
-
-Positive = Annotated[float, msgspec.Meta(gt=0)]
-Rate = Annotated[float, msgspec.Meta(gt=0, le=1)]
+from edge.monitors.sensors.tuning import Positive, Share
 
 
 class ResidualRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="residual", forbid_unknown_fields=True):
-    """The graph gives each sensor's residual, then each one's square, then Q.
+    """The graph gives each sensor's residual, then each one's square, then each one's level if it has those, then Q.
 
-    The residuals come centred, scaled and times their `rates`, so that their moving averages alarm past 1.
+    All but Q come centred, scaled and times their `rates`, so that their moving averages alarm past 1.
     """
 
     rows_a_call: ClassVar[int | None] = None
@@ -23,15 +21,20 @@ class ResidualRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="residua
     residual_limits: tuple[Positive, ...]
     """What each residual and square was divided by."""
     usual_q: float
-    residual_rate: Rate = 0.1
-    square_rate: Rate = 0.05
-    q_rate: Rate = 0.2
+    residual_rate: Share = 0.1
+    square_rate: Share = 0.05
+    q_rate: Share = 0.2
+    level_rate: Share | None = None
 
     @property
     def rates(self) -> list[float]:
-        """The weight of a new frame in each residual's moving average, then in each square's."""
+        """The weight of a new frame in each moving average."""
         count = len(self.residual_limits) // 2
-        return [self.residual_rate] * count + [self.square_rate] * count
+        return (
+            [self.residual_rate] * count
+            + [self.square_rate] * count
+            + [self.level_rate or 0] * count * bool(self.level_rate)
+        )
 
     def sensors(self, channel_names: tuple[str, ...]) -> tuple[str, ...]:
         """Raises ValueError if the recipe does not fit these channels."""
@@ -47,10 +50,10 @@ class ResidualRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="residua
 
 
 class ResidualDecision:
-    """Alarms on the moving average of each sensor's residual, which shows a bias, or of its square: noise."""
+    """Alarms on the moving average of each sensor's residual, which shows a bias, of its square, or of its level."""
 
     def __init__(self, recipe: ResidualRecipe, sensors: Sequence[str], q_limit: float) -> None:
-        self.averages = [0.0] * len(recipe.residual_limits)
+        self.averages = [0.0] * len(recipe.rates)
         self._q = recipe.usual_q
         self._q_rate = recipe.q_rate
         self._kept = [1 - rate for rate in recipe.rates]
@@ -66,11 +69,11 @@ class ResidualDecision:
             row[sensor] = row[count + sensor] = 0.0
         q = self._q = self._q + self._q_rate * (row[-1] - self._q)
         averages = self.averages = list(map(add, map(mul, self._kept, self.averages), row))
-        if max(averages) <= 1 and min(averages[:count]) >= -1:
+        if max(averages) <= 1 and min(averages[:count] + averages[2 * count :]) >= -1:
             return SensorsVerdict(False, None, q, self._q_limit)
-        return SensorsVerdict(True, self._culprit(), q, self._q_limit, "residual")
-
-    def _culprit(self) -> str:
-        """A fault leaks into its neighbours' residuals. Theirs may be further past their limits, but are smaller."""
-        squares = list(map(mul, self.averages[self._count :], self._square_limits))
-        return self._sensors[squares.index(max(squares))]
+        levels = zip(self._sensors, averages[2 * count :], strict=False)
+        if moved := {name: "high" if level > 0 else "low" for name, level in levels if abs(level) > 1}:
+            return SensorsVerdict(True, None if len(moved) > 1 else min(moved), q, self._q_limit, "level", moved=moved)
+        # A fault leaks into its neighbours' residuals. Theirs may be further past their limits, but are smaller.
+        squares = list(map(mul, averages[count:], self._square_limits))
+        return SensorsVerdict(True, self._sensors[squares.index(max(squares))], q, self._q_limit, "residual")

@@ -7,16 +7,17 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from edge.monitors.sensors.decisions import Positive, ResidualDecision, ResidualRecipe
-from edge.monitors.sensors.evidence import Evidence
+from edge.monitors.sensors.confirmation import Confirmer
+from edge.monitors.sensors.decisions import ResidualDecision, ResidualRecipe
 from edge.monitors.sensors.faults import Faults
 from edge.monitors.sensors.pace import FrameGate, Settling
 from edge.monitors.sensors.paper import PaperRecipe, SignatureDecision
 from edge.monitors.sensors.records import SETTLING, SensorLost, SensorsVerdict
 from edge.monitors.sensors.relations import RELATIONS_GRAPH, Relations, RelationsSpec
 from edge.monitors.sensors.repair import FLAWLESS, ChannelProfile, Flaws, Repairer
-from edge.monitors.sensors.state import SensorsState
+from edge.monitors.sensors.samples import SensorsState
 from edge.monitors.sensors.stuck import StuckWatch
+from edge.monitors.sensors.tuning import Count, Positive
 from edge.scoring.alarms import HoldOff
 from edge.scoring.monitor import Context, ModelSpec, Monitor, Name, Readings, RowEvents
 from edge.scoring.records import Event, Verdict
@@ -24,7 +25,6 @@ from firmware_bridge.frames import Floats
 
 GRAPH_NAME = "sensors"
 
-Frames = Annotated[int, msgspec.Meta(ge=1)]
 _Weight = Annotated[float, msgspec.Meta(ge=-1e6, le=1e6)]
 _LEAST_EIGENVALUE = 1e-6
 
@@ -39,9 +39,9 @@ class SensorsSpec(ModelSpec, frozen=True, kw_only=True, tag="sensors"):
     period_s: Positive | None = None
     """The usual time between training rows, if they had times."""
     settling: Settling = Settling()
-    persistence_frames: Frames = 30
+    persistence_frames: Count = 30
     """How long a fault must last, or be gone, before an event says so."""
-    lost_after_frames: Frames = 10
+    lost_after_frames: Count = 10
     relations: RelationsSpec | None = None
     """What confirms faults. Without it, a run of alarms raises one."""
 
@@ -93,7 +93,7 @@ class _Windows(msgspec.Struct):
     decision: ResidualDecision | SignatureDecision
     stuck: StuckWatch
     faults: Faults
-    evidence: Evidence | None
+    confirmer: Confirmer | None
     last_verdict: SensorsVerdict | None = None
     last_flaws: Flaws = FLAWLESS
     judged_frames: int = 0
@@ -114,7 +114,7 @@ class SensorsMonitor(Monitor):
         self.windows = earlier if earlier and earlier.spec == spec else self._new_windows(context, earlier)
 
     def _new_windows(self, context: Context, earlier: _Windows | None) -> _Windows:
-        spec, evidence = self._spec, None
+        spec, confirmer = self._spec, None
         pace, stuck = FrameGate(spec.period_s, spec.settling), StuckWatch(spec.profiles)
         if earlier:
             pace.carry_on_from(earlier.pace)
@@ -122,16 +122,16 @@ class SensorsMonitor(Monitor):
         faults = Faults(confirmable, spec.q_limit, context.alarms["fault"], spec.persistence_frames)
         if spec.relations:
             relations = Relations(spec.relations, spec.graph(context, RELATIONS_GRAPH), spec.profiles)
-            evidence = Evidence(relations, spec.channels, spec.profiles, self.state, faults, stuck)
-        return _Windows(spec, pace, spec.start_decision(), stuck, faults, evidence)
+            confirmer = Confirmer(relations, spec.channels, self.state, faults, stuck)
+        return _Windows(spec, pace, spec.start_decision(), stuck, faults, confirmer)
 
     def passing_checks(self, last: Verdict) -> list[str]:
         """A healthy frame does not disprove a small fault, which takes hours and the vehicle's baseline to see."""
         return ["lost"] * (last.alarm is False and not self._lost.streaks)
 
     def update_state(self) -> None:
-        if self.windows.evidence:
-            self.windows.evidence.store()
+        if self.windows.confirmer:
+            self.windows.confirmer.store()
 
     def restart_windows(self) -> None:
         windows = self.windows
@@ -139,7 +139,7 @@ class SensorsMonitor(Monitor):
         windows.faults.interrupt()
         windows.decision, windows.last_verdict = self._spec.start_decision(), None
         self.update_state()
-        if not windows.evidence:
+        if not windows.confirmer:
             windows.stuck = StuckWatch(self._spec.profiles)
 
     def score(self, readings: Readings) -> tuple[list[SensorsVerdict], RowEvents]:
@@ -148,7 +148,7 @@ class SensorsMonitor(Monitor):
         all_flaws = self._repairer.repair(values, frames)
         clock_s = readings.clock_s if readings.paced else repeat(None)
         windows, lost = self.windows, self._lost
-        pace, faults, evidence = windows.pace, windows.faults, windows.evidence
+        pace, faults, confirmer = windows.pace, windows.faults, windows.confirmer
         verdicts: list[SensorsVerdict] = []
         events: RowEvents = []
         for frame, flaws, output, now_s in zip(frames, all_flaws, self._outputs(values), clock_s, strict=False):
@@ -156,7 +156,6 @@ class SensorsMonitor(Monitor):
                 verdicts.append(windows.last_verdict)
                 continue
             row = len(verdicts)
-            time_s = readings.time_s[row]
             windows.judged_frames += 1
             verdict = self._judge(frame, flaws, output)
             if pace.settling:  # It is judged all the same, so that the averages are warm when the wait ends.
@@ -164,11 +163,12 @@ class SensorsMonitor(Monitor):
             if flaws.missing:
                 verdict.missing = tuple(dict.fromkeys(self._sensor_of[channel] for channel in flaws.missing))
             verdict.slow = pace.slow
-            weighs = evidence and evidence.note(frame, flaws, verdict, time_s)
-            if verdict.fault or (faults.active and verdict.fault is False):
-                events += zip(repeat(row), faults.observe(verdict, time_s, windows.judged_frames))
-            if evidence and weighs:
-                events += zip(repeat(row), evidence.weigh(verdict))
+            if confirmer:
+                found = confirmer.observe(frame, verdict, readings.time_s[row], windows.judged_frames)
+            else:
+                found = faults.observe(verdict, readings.time_s[row], windows.judged_frames)
+            if found:
+                events += zip(repeat(row), found)
             if verdict.missing or lost.open or lost.streaks:
                 events += zip(repeat(row), self._report_missing(verdict.missing))
             windows.last_verdict, windows.last_flaws = verdict, flaws
@@ -194,7 +194,8 @@ class SensorsMonitor(Monitor):
         if out_of_range is not None:
             # A wild value reaches Q, but not the residuals' averages, where one spike would echo for many frames.
             verdict = self.windows.decision.judge(output, range(len(frame)))
-            verdict.fault, verdict.sensor, verdict.rule = True, self._sensor_of[out_of_range], "range"
+            if len(verdict.moved) < 2:
+                verdict.fault, verdict.sensor, verdict.rule = True, self._sensor_of[out_of_range], "range"
         elif missing and 2 * len(missing) > len(frame):
             verdict = self._unknown("over half of the sensors are missing")
         else:

@@ -1,12 +1,15 @@
 """What the sensor monitor says."""
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
 from edge.scoring.alarms import Finding
 from edge.scoring.records import Event, Verdict
+from firmware_bridge.frames import Channel
 
-Rule = Literal["range", "stuck", "residual", "signature"]
+Rule = Literal["range", "stuck", "level", "residual", "signature"]
 Kind = Literal["gain", "offset", "noise", "stuck", "range"]
+Cause = Literal["sensor", "sensor or machine", "machine"]
 
 SETTLING = "settling after power-on"
 UNFAMILIAR = "unfamiliar: training saw no such state, and no one sensor explains it"
@@ -15,9 +18,11 @@ _LONGEST_UNFAMILIAR_S = 1800.0  # A cold start is over by then, while the wrong 
 _FINDINGS: dict[Rule | None, str] = {
     "range": "is far outside its range",
     "stuck": "is stuck",
+    "level": "is outside its healthy range",
     "residual": "disagrees with the other sensors",
     "signature": "disagrees with the other sensors",
 }
+_MOST_NAMED = 5
 _CHECK_IT = "Have the workshop check the sensor and its wiring"
 
 
@@ -36,6 +41,8 @@ class SensorsVerdict(Verdict):
     confirmed: tuple[str, ...] = ()
     """The sensors with a confirmed fault. A small one seldom shows in a single frame."""
     baseline_percent: int | None = None
+    moved: dict[str, str] = {}  # noqa: RUF012
+    """Each reading whose average is outside its healthy range is `high` or `low` here."""
 
     @property
     def alarm(self) -> bool | None:
@@ -84,12 +91,39 @@ class SensorFaultRaised(Finding, kw_only=True):
     size_percent: float | None = None
     group: tuple[str, ...] = ()
     """With `sensor`, all that may be at fault, if the evidence cannot tell them apart."""
+    cause: Cause = "sensor"
+    moved: dict[str, str] = {}  # noqa: RUF012
+
+    @classmethod
+    def confirmed(
+        cls, channel: Channel, kind: Kind, reading: float, expected: float | None, error: float, **fields: Any
+    ) -> "SensorFaultRaised":
+        size, unit = reading - (expected or 0), f" {channel.unit}".rstrip()
+        direction, percent = "high" if size > 0 else "low", 100 * math.expm1(error) if kind == "gain" else None
+        words = {
+            "gain": f"reads {abs(percent or 0):.0f}% {direction}",
+            "offset": f"reads {abs(size):.3g}{unit} {direction}",
+            "range": f"reads {reading:.4g}{unit}, which is far too {direction}",
+            "stuck": f"is stuck at {reading:g}{unit}",
+            "noise": "is noisy",
+        }
+        figures = {"reading": reading} | ({} if expected is None else {"expected": expected, "size": size})
+        fields |= {name: float(f"{value:.6g}") for name, value in figures.items()}
+        fields |= {"rule": kind if kind in _FINDINGS else "residual", "size_percent": percent and round(percent, 1)}
+        return cls(sensor=channel.name, kind=kind, finding=words[kind], **fields)
 
     def __post_init__(self) -> None:
         self.title = f"{self.sensor or 'an unidentified sensor'} {self.finding or _FINDINGS[self.rule]}"
+        if self.cause == "machine":
+            changes = ", ".join(f"{name} is {side}" for name, side in list(self.moved.items())[:_MOST_NAMED])
+            self.title, self.advice = f"The machine has changed: {changes}", "Have the workshop look for the cause"
+        elif self.cause == "sensor or machine":
+            self.title += ": the sensor is wrong, or what it measures has changed"
+            self.advice = "Have the workshop check the part that it measures, and then the sensor"
 
     def describe(self) -> str:
-        return f"sensor fault: {self.title}" + "".join(f", or else {name} is wrong" for name in self.group[1:])
+        others = "".join(f", or else {name} is wrong" for name in self.group[1:])
+        return f"{'sensor fault' if self.cause == 'sensor' else 'fault'}: {self.title}{others}"
 
 
 class SensorLost(Finding, kw_only=True):

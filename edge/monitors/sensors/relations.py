@@ -11,16 +11,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge.monitors.sensors.decisions import Positive
 from edge.monitors.sensors.repair import ChannelProfile
+from edge.monitors.sensors.tuning import Positive, Tuning
 from edge.scoring.runtime import Graph
 from firmware_bridge.frames import Floats
 
 RELATIONS_GRAPH = "relations"
 RECENT_SAMPLES = 240
 """The longest window: an hour."""
-ROUGH_SAMPLES = 8
-"""How long a sensor must be rough to count as noisy."""
 
 _FILL_ROUNDS = 3
 _VALUES_A_CALL = 500
@@ -43,6 +41,8 @@ class Tolerance(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Whether it measures an amount from zero, so that it can be wrong by a percentage."""
     roughness_limit: Positive
     """This bounds the mean step between frames."""
+    predicted: bool = True
+    """Whether the other sensors follow it, and so would show a true change in what it measures."""
 
 
 class RelationsSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -54,6 +54,7 @@ class RelationsSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """No smaller error is a fault, however well the sensors agreed in training."""
     steady_step: Annotated[float, msgspec.Meta(ge=0)]
     """Samples closer than this, in sds, show the same state."""
+    tuning: Tuning = Tuning()
 
     def __post_init__(self) -> None:
         if any(len(tolerance.limits) != len(self.windows) for tolerance in self.tolerances):
@@ -64,8 +65,6 @@ class RelationsSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Answers:
     """The graph's outputs, a row for each sample."""
-
-    __slots__ = ("_count", "outputs")
 
     def __init__(self, outputs: Floats) -> None:
         self.outputs, self._count = outputs, outputs.shape[1] // 3 - 1
@@ -115,6 +114,10 @@ class Relations:
         self._limits = np.exp([np.interp(lengths, known, np.log(each.limits)) for each in spec.tolerances]).T
         self._graph = graph
         self._means, self.sds = np.array([(profile.mean, profile.sd) for profile in profiles]).T
+        self.ranges = np.array([(profile.lowest, profile.highest) for profile in profiles]).T
+
+    def corrected(self, samples: Floats, sensor: int, kind: str, error: float) -> Floats:
+        return with_error(samples, sensor, -error, self.spec.tolerances[sensor].scale if kind == "offset" else None)
 
     def limits(self, samples: int) -> Floats:
         """Return each sensor's limit for a mean over this many samples."""
@@ -122,16 +125,12 @@ class Relations:
 
     def answer(self, samples: Floats, ignored: Mask) -> Answers:
         """A sensor that is missing or `ignored` is first estimated from the others, and has no error."""
-        if not len(samples):
-            return Answers(np.empty((0, 3 * len(ignored) + 3)))
         unknown = np.isnan(samples) | ignored
-        if unknown.any():
-            samples = np.where(unknown, self._means, samples)
-            for _ in range(_FILL_ROUNDS):
-                samples = np.where(unknown, self._run(samples).estimates, samples)
-        answers = self._run(samples)
         if not unknown.any():
-            return answers
+            return self._run(samples)
+        answers = self._run(samples := np.where(unknown, self._means, samples))
+        for _ in range(_FILL_ROUNDS):
+            answers = self._run(np.where(unknown, answers.estimates, samples))
         answers.errors[unknown] = 0.0
         # A wrong sensor spoils the estimates, so with them it cannot be said that no one sensor is to blame.
         answers.outputs[unknown.any(axis=1), -1] = 0.0
@@ -139,8 +138,6 @@ class Relations:
 
     def _run(self, samples: Floats) -> Answers:
         rows = max(_VALUES_A_CALL // samples.shape[1], 1)
-        if len(samples) <= rows:
-            return Answers(self._graph.run(samples))
         return Answers(
             np.concatenate([self._graph.run(samples[at : at + rows]) for at in range(0, len(samples), rows)])
         )

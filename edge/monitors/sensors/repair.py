@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 import numpy as np
 
-from edge.monitors.sensors.decisions import Positive
+from edge.monitors.sensors.tuning import Positive
 from firmware_bridge.frames import Floats
 
 _MAX_SDS = 1e9  # This is beyond any range, and far from overflowing when squared.

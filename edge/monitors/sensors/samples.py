@@ -3,12 +3,15 @@
 Both are plain readings, not a model's outputs, so a new model takes them over as they are.
 """
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from edge.monitors.sensors.relations import RECENT_SAMPLES, Answers, Mask, Relations
+from edge.scoring.monitor import MonitorState
 from firmware_bridge.channels import find_columns
 from firmware_bridge.frames import Channel, Floats
 
@@ -17,7 +20,36 @@ BASELINE_SAMPLES = 720
 
 _BASELINE_STRIDE = 3
 _MOST_PATTERNS = 4
+_MOST_RANGES = 1e5  # A value further out could overflow.
 _STORED = np.dtype("<f4")
+
+
+class Sample(NamedTuple):
+    """The mean of some seconds of frames, which hides that a vehicle's sensors are read at different moments."""
+
+    values: Floats
+    """NaN for a sensor that was mostly missing, or that seemed stuck."""
+    frames: Floats
+    time_s: float = math.nan
+    suspicious: bool = False
+    """Whether any of its frames was unusual."""
+
+    @classmethod
+    def of(cls, rows: list[list[float]], ranges: Floats, time_s: float | None, suspicious: bool) -> "Sample":
+        """A spike must not carry the mean away, but a value that stays out of range is the reading."""
+        frames, count = np.array(rows), len(rows)
+        if (usable := (frames >= ranges[0]) & (frames <= ranges[1])).all():
+            values = frames.sum(axis=0) / count
+        else:
+            frames = frames.clip(*(ranges + _MOST_RANGES * np.outer([-1, 1], ranges[1] - ranges[0])))
+            usable |= ~np.isnan(frames) & (2 * usable.sum(axis=0) <= count)
+            counts = usable.sum(axis=0)
+            values = np.where(usable, frames, 0).sum(axis=0) / np.where(2 * counts >= count, counts, np.nan)
+        return cls(values, frames, math.nan if time_s is None else time_s, suspicious)
+
+    def roughness(self) -> Floats:
+        """Each sensor's mean step between frames."""
+        return np.asarray(np.abs(self.frames[1:] - self.frames[:-1]).sum(axis=0) / max(len(self.frames) - 1, 1))
 
 
 class StoredSamples(msgspec.Struct, frozen=True):
@@ -45,6 +77,16 @@ class StoredSamples(msgspec.Struct, frozen=True):
         return rows
 
 
+class SensorsState(MonitorState, tag="sensors"):
+    samples: StoredSamples = StoredSamples()
+    still: dict[str, tuple[float, float]] = msgspec.field(default_factory=dict)
+    """Each sensor's last value, and the count of its stillness. Trips can be shorter than that takes to add up."""
+
+    def relearn(self) -> None:
+        """A fault that is still there, and beyond the training fleet's spread, is raised again."""
+        self.samples, self.still = StoredSamples(), {}
+
+
 class Series:
     """Samples in order, with the model's answers for them, each worked out once."""
 
@@ -69,14 +111,12 @@ class Series:
         return taken
 
     def answers(self, ignored: Mask) -> Answers:
-        known = self._answered.get(key := ignored.tobytes())
-        if known is None:
-            known = self._relations.answer(self.values, ignored).outputs
-        elif len(known) < len(self):
-            known = np.concatenate([known, self._relations.answer(self.values[len(known) :], ignored).outputs])
-        if key not in self._answered and len(self._answered) >= _MOST_PATTERNS:
+        if (key := ignored.tobytes()) not in self._answered and len(self._answered) >= _MOST_PATTERNS:
             self._answered.clear()
-        self._answered[key] = known
+        known = self._answered.get(key, np.empty((0, 3 * len(ignored) + 3)))
+        if len(known) < len(self):
+            new = self._relations.answer(self.values[len(known) :], ignored).outputs
+            known = self._answered[key] = np.concatenate([known, new])
         return Answers(known)
 
 

@@ -6,9 +6,6 @@ from operator import gt, sub, truediv
 
 from edge.monitors.sensors.repair import ChannelProfile
 
-_CERTAIN_LIMITS = 4
-_CERTAIN_LIMITS_AT_REST = 12
-
 
 class StuckWatch:
     """Each frame counts against a still sensor by the cube of the share of the others that moved.
@@ -44,11 +41,11 @@ class StuckWatch:
         overdue = list(map(truediv, still, self._limits))
         return overdue.index(max(overdue))
 
-    def overdue(self) -> list[int]:
-        return [sensor for sensor, limit in enumerate(self._limits) if self.still_frames[sensor] > limit]
-
-    def is_certain(self, sensor: int) -> bool:
-        """Whether it has stood still for far longer than any healthy vehicle's would."""
-        at_rest = self.last[sensor] == self._profiles[sensor].resting
-        limits = _CERTAIN_LIMITS_AT_REST if at_rest else _CERTAIN_LIMITS
-        return self.still_frames[sensor] > limits * self._limits[sensor]
+    def past_limit(self, times: float, times_at_rest: float) -> list[int]:
+        """The sensors that have stood still for this many times their limit, or the second at a resting value."""
+        sensors = enumerate(zip(self._profiles, self.last, self.still_frames, self._limits, strict=True))
+        return [
+            sensor
+            for sensor, (profile, value, frames, limit) in sensors
+            if frames > limit * (times_at_rest if value == profile.resting else times)
+        ]

@@ -15,7 +15,7 @@ from training.sensors.fit import Calibrated
 from training.sensors.kpca import KernelModel
 from training.sensors.mixture import TAIL_FREEDOM, Mixture
 from training.sensors.partial import PartialScorer, incidence_matrix
-from training.sensors.residual import ResidualScorer
+from training.sensors.residual import LARGEST_LEVEL, LEVEL_RATE, ResidualScorer
 
 _TOLERANCE = 1e-6
 _MOST_REAL_ROWS = 4096
@@ -68,9 +68,12 @@ def _residual_graph(scorer: ResidualScorer) -> onnx.ModelProto:
     residuals = graph.op("Gemm", pull, -model.basis @ to_residuals, -scorer.usual_residuals)
     residuals = graph.op("Gemm", graph.op("Mul", points, total_pull), to_residuals, residuals)
     relative = graph.op("Div", residuals, graph.op("Sqrt", raised_q))
-    joined = graph.op("Concat", relative, graph.op("Mul", relative, relative), raised_q, axis=1)
-    centred = graph.op("Sub", joined, np.append(scorer.centres, scorer.q_floor))
-    graph.output(graph.op("Mul", centred, np.append(scorer.gains, 1.0)), np.float64, [ROWS, 2 * count + 1])
+    levels = graph.op("Div", graph.op("Sub", values, scorer.level_middles), scorer.level_limits)
+    levels = graph.op("Min", graph.op("Max", levels, -LARGEST_LEVEL), LARGEST_LEVEL)
+    joined = graph.op("Concat", relative, graph.op("Mul", relative, relative), levels, raised_q, axis=1)
+    centred = graph.op("Sub", joined, np.r_[scorer.centres, np.zeros(count), scorer.q_floor])
+    gains = np.r_[scorer.gains, np.full(count, LEVEL_RATE), 1.0]
+    graph.output(graph.op("Mul", centred, gains), np.float64, [ROWS, 3 * count + 1])
     return graph.model()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from edge.recordings.recording import LogOptions
 from tests.benchmarks.markdown import markdown_table
-from tests.benchmarks.papers import sensor_fleet
+from tests.benchmarks.papers import pump_faults, sensor_fleet
 from tests.training.sensors.plant import exported
 from training.sensors.fit import fit_default, fit_linear, fit_paper
 from training.sensors.history import judged_rows, prepare
@@ -141,7 +141,14 @@ def papers_experiment(data):
 def results(data: Path) -> str:
     return "\n\n".join(
         part(data)
-        for part in (sensor_fleet.results, injected_faults, tennessee_eastman, analyser_health, papers_experiment)
+        for part in (
+            sensor_fleet.results,
+            pump_faults.results,
+            injected_faults,
+            tennessee_eastman,
+            analyser_health,
+            papers_experiment,
+        )
     )
 
 

@@ -60,7 +60,7 @@ def test_one_day_of_methane_alone_trains_and_says_what_it_lacked(tmp_path):
 def test_logs_from_beside_a_source_do_not_clear_the_level_for_the_road(tmp_path):
     log = write_log(tmp_path / "log.csv", survey_days(1, 400, clean_ppm=6))
     said = roadwatch("train", "methane", log, "-o", tmp_path / "model", "--classifier", "decision-tree").stdout
-    assert said.splitlines()[1].startswith("  Check `level` on a drive in clean air before you deploy it.")
+    assert said.splitlines()[1].startswith("  Check the methane level on a drive in clean air before you deploy it.")
 
 
 def test_a_log_with_no_methane_is_refused_and_nothing_is_written(tmp_path):

@@ -4,7 +4,9 @@ import re
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from edge.monitors.sensors.tuning import Tuning
 from edge.recordings.recording import LogOptions
 from edge.scoring.monitor import Bundle
 from edge.scoring.pipeline import Pipeline
@@ -105,12 +107,43 @@ def test_a_long_idle_is_neither_a_fault_nor_the_baseline():
 
 def test_a_state_that_no_one_sensor_explains_is_unknown():
     values = other_car(2)
-    values[HOUR:] *= [0.4, 2.5, 0.3, 3]
+    values[HOUR:] = values[HOUR:] ** 0.2 * values.mean(axis=0) ** 0.8 * [0.6, 1.9, 0.4, 1.9]
     verdicts, events = table_of(values, names=CAR).scored_by(fleet_model())
     unknown = [verdict for verdict in verdicts[HOUR:] if verdict.fault is None]
     assert len(unknown) > 0.9 * HOUR
     assert all(verdict.reason.startswith("unfamiliar") and verdict.is_waiting and verdict.q for verdict in unknown)
     assert not any(isinstance(event, AlarmEvent) for event in events)
+
+
+def test_readings_that_leave_their_range_together_are_one_fault_of_the_machine():
+    values = other_car(1)
+    values[600:1200] *= [1, 8, 12, 1]
+    verdicts, events = table_of(values, names=CAR).scored_by(fleet_model())
+    raised, cleared = (event for event in events if isinstance(event, AlarmEvent))
+    assert (raised.title, raised.sensor, cleared.id) == (
+        "The machine has changed: load is high, air is high",
+        None,
+        raised.id,
+    )
+    assert {(verdict.fault, verdict.sensor) for verdict in verdicts[620:1200]} == {(True, None)}
+
+
+def test_a_reading_that_no_other_follows_is_blamed_together_with_what_it_measures():
+    def pump(seed):
+        return np.random.default_rng(seed).normal([32, 230, 75], [0.4, 9, 0.2], (3000, 3))
+
+    values = pump(1)
+    values[500:, 0] -= 4.8
+    [fault] = run(trained(table_of(pump(0))), table_of(values)).faults
+    assert (fault.sensor, fault.cause, "or what it measures" in fault.title) == ("load", "sensor or machine", True)
+
+
+def test_a_release_can_change_how_long_a_small_fault_must_last():
+    values, spec = other_car(6), fleet_model().spec
+    values[4 * HOUR :, AIR] *= 0.87
+    patient = replace(spec, relations=replace(spec.relations, tuning=Tuning(lasting_samples=224)))
+    [late] = run(replace(fleet_model(), spec=patient), table_of(values, names=CAR)).faults
+    assert late.seq > faults_of(values)[0].seq + HOUR / 6
 
 
 @pytest.mark.parametrize("kind", ["stuck", "noise", "range"])
