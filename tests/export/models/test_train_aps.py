@@ -72,9 +72,8 @@ def test_the_smallest_table_allowed_trains_and_is_told_not_to_trust_itself(tmp_p
 
 
 def test_a_model_with_no_skill_says_so(tmp_path):
-    assert (
-        "Do not deploy it." in train(tmp_path / "model", write_table(tmp_path / "noise.csv", *visits(600, leak=0)))[1]
-    )
+    _, verdict = train(tmp_path / "model", write_table(tmp_path / "noise.csv", *visits(600, leak=0)))
+    assert ("Do not deploy it." in verdict, "roadwatch export" in verdict) == (True, False)
 
 
 def test_a_good_model_is_to_be_deployed_and_its_report_reads_on_a_phone(tmp_path):

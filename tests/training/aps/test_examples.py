@@ -77,3 +77,11 @@ def test_a_workshops_own_label_false_alarm_is_a_sound_row_and_no_clip(tmp_path):
     table = write_table(tmp_path / "visits.csv", visits(120)[0], ["pos", "neg", "false alarm"] * 40)
     examples, clip_rows = read_training_examples([table], LogOptions(), label="class", positive="pos").without_clips()
     assert (len(examples.table), examples.faulty.sum(), len(clip_rows)) == (120, 40, 0)
+
+
+def test_copies_of_a_row_are_warned_of_and_count_as_one_truck(tmp_path, caplog):
+    table = write_table(tmp_path / "visits.csv", *visits(200))
+    trucks = read_training_examples([table] * 10, LogOptions(), label="class", positive="pos").trucks
+    assert (trucks.reshape(10, -1) == trucks[:200]).all()
+    assert len(set(trucks)) == 200
+    assert "1,800 rows repeat another row's counters" in caplog.text

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tests.benchmarks.papers import sensor_fleet
+from tests.benchmarks.papers import pump_faults, sensor_fleet
 from tests.benchmarks.papers.sensors import fault_starts, history_in, history_of, papers_experiment, read
 from tests.support import public_data
 from tests.training.sensors.plant import exported
@@ -41,3 +41,11 @@ def test_a_real_car_that_training_never_saw_is_quiet_and_its_faults_are_named():
     for kind in ("20%", "stuck"):
         sensor_fleet.try_faults(model, table, kind, found)
     assert len(found.minutes) == found.trials == 9
+
+
+def test_a_pumps_real_faults_are_found_and_seldom_put_down_to_a_sensor():
+    answers = list(map(pump_faults.judged, pump_faults.halves(public_data("pump_faults").parent)["Tuned on"]))
+    f1, false_alarms = pump_faults.scores(answers)
+    causes = [fault.cause for answer, _ in answers for fault in answer.faults]
+    assert (f1 >= 0.8, false_alarms <= 0.2) == (True, True)
+    assert causes.count("sensor") < len(causes) / 4

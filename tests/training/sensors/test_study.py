@@ -8,8 +8,10 @@ import pytest
 
 from tests.training.sensors.plant import CAR, HOUR, START_S, car, fleet, fleet_model, table_of, trained
 from training.report import ModelReport
+from training.sensors.excerpts import excerpt
 from training.sensors.fit import fit_default
 from training.sensors.history import prepare
+from training.sensors.lasting import Smallest
 from training.sensors.measurement import Measurement
 from training.sensors.report import add_measurement
 from training.sensors.study import study
@@ -82,3 +84,27 @@ def test_one_vehicle_is_split_by_trip_or_else_by_time():
 def test_logs_written_at_the_same_time_are_of_different_vehicles(starts_s, vehicles):
     table = table_of(car(1, 0)[:300], np.add.outer(starts_s, np.arange(100)).ravel())
     assert len(set(vehicle_labels(replace(table, log_index=np.arange(300) // 100)))) == vehicles
+
+
+def test_vast_logs_give_whole_stretches_of_every_vehicle_and_every_clip():
+    table = table_of(np.zeros((1_000_000, 2)))
+    in_clip = np.arange(len(table)) >= 999_900
+    taken = excerpt(replace(table, labels=(np.arange(len(table)) // 200_000).astype(str), in_clip=in_clip))
+    assert (len(taken), taken.in_clip.sum(), len(set(taken.labels))) == (240_100, 100, 5)
+    assert (np.diff(taken.time_s) > 1).sum() < 10
+
+
+def test_fast_logs_are_thinned_before_any_stretch_is_left_out():
+    taken = excerpt(table_of(np.zeros((1_000_000, 2)), np.arange(1_000_000) / 10))
+    assert (len(taken), np.diff(taken.time_s).max()) == (200_000, pytest.approx(0.5))
+
+
+def test_the_verdict_names_a_sensor_whose_faults_would_be_missed():
+    report = ModelReport("")
+    result = Measurement.of([(fleet_model(), table_of(car(0.5, 7), names=CAR))], lasting=False)
+    smallest = [Smallest("rpm", "10%", 100), Smallest("air", None)]
+    add_measurement(report, replace(result, smallest=smallest, vehicles=3, hours=30))
+    assert (report.decisions[0].stance, report.decisions[0].headline) == (
+        "caution",
+        "Deploy it, but do not rely on it for air.",
+    )
