@@ -1,6 +1,7 @@
 """The `roadwatch` command. It finds subcommands through entry points, and imports only the one that is called."""
 
 import gc
+import io
 import logging
 import os
 import sys
@@ -9,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.platforms import is_linux
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
 _ADD_TRAIN_EXTRA = 'install the train extra: pip install ".[train]"'
+_NEED_LINUX = ("bench", "emulate", "install", "relearn", "run", "setup", "status", "systemd", "update", "watch")
 
 
 class EntryPointGroup(click.Group):
@@ -33,7 +36,8 @@ class EntryPointGroup(click.Group):
             except ModuleNotFoundError as error:
                 if not entry_point.module.startswith(("training.", "export.")):
                     raise
-                return _workstation_only(cmd_name, error)
+                why = f"is a workstation command and needs {error.name}. To use it, {_ADD_TRAIN_EXTRA}"
+                return _unavailable(cmd_name, f"To use this, {_ADD_TRAIN_EXTRA}", why)
             return command
         return None
 
@@ -53,6 +57,8 @@ class _RootGroup(EntryPointGroup):
         return name, command, rest
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _NEED_LINUX and not is_linux():
+            return _unavailable(cmd_name, "It needs Linux", "is for a gateway or its bench, and needs Linux.")
         if cmd_name != "run":
             return super().get_command(ctx, cmd_name)
         from edge.commands.run import run  # Looking up its entry point would cost the daemon 3 MiB for life.
@@ -76,14 +82,14 @@ def _refuse_repeated_files(context: click.Context, command: click.Command, argum
             raise click.UsageError(f"{option.opts[-1]} is given twice, and takes one path.{hint}")
 
 
-def _workstation_only(name: str, error: ModuleNotFoundError) -> click.Command:
+def _unavailable(name: str, short_help: str, why: str) -> click.Command:
     def refuse() -> None:
-        raise RoadwatchError(f"`{name}` is a workstation command and needs {error.name}. To use it, {_ADD_TRAIN_EXTRA}")
+        raise RoadwatchError(f"`{name}` {why}")
 
     return click.Command(
         name,
         callback=refuse,
-        short_help=f"To use this, {_ADD_TRAIN_EXTRA}",
+        short_help=short_help,
         add_help_option=False,
         context_settings={"ignore_unknown_options": True, "allow_extra_args": True},
     )
@@ -116,6 +122,8 @@ def main() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     if sys.stdout is None:  # Standard output was closed, and the first file opened would take its place.
         sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115
+    elif isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="replace")  # On Windows, a pipe's code page lacks most of the world's letters.
     try:
         roadwatch(prog_name="roadwatch")
     except RoadwatchError as error:

@@ -11,12 +11,14 @@ from typing import Any
 import click
 import msgspec
 
+from edge.api import score_logs
 from edge.cli import roadwatch
 from export.office.children import ROADWATCH
 from export.office.demo import run_office_demo
 from firmware_bridge.emulator import simulation
 from firmware_bridge.emulator.truck import write_faulty_log, write_fleet
 from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.platforms import is_linux
 from firmware_bridge.profiles import load_profile
 
 _KEPT_NAMES = ("logs", "models", "demo.bundle", "fleet")
@@ -61,21 +63,30 @@ def run_demo(folder: Path, drive_seconds: float) -> None:
             _show(shlex.split(command))
             roadwatch.main(shlex.split(command), standalone_mode=False)
 
-        _heading(f"3. Playing a {simulation.DRIVE_S // 60}-minute drive over a serial line into the daemon")
-        rate_hz = _FRAMES / drive_seconds if drive_seconds else 0
-        drive = _play(f"logs/drive.csv --rate {rate_hz:.4g}", f"--format csv --bundle demo.bundle --frames {_FRAMES}")
-        _narrate(drive, expected={"methane", "aps", "sensors"})
-
-        _heading("4. Polling a Picarro analyser, which speaks only when asked. This needs no model.")
-        polling = f"--device picarro --columns {','.join(load_profile('picarro').stock_columns)}"
-        replies = _play("logs/drive.csv --device picarro --rate 0", f"{polling} --frames {_POLLED_FRAMES}")
-        _narrate(replies, expected={"methane"})
-
-        _heading("5. Listening to a truck's J1939 bus through a serial CAN adapter. This needs none either.")
-        bus = _play("logs/truck.log --rate 0", f"--device j1939 --frames {_BUS_FRAMES}")
-        _narrate(bus, expected={"air", "codes"})
+        if is_linux():
+            _run_live(drive_seconds)
+        else:
+            _heading("3 to 5. The daemon needs Linux, so here the drive and a truck's bus are scored from their logs")
+            _narrate(score_logs("logs/drive.csv", "demo.bundle"), expected={"methane", "aps", "sensors"})
+            _narrate(score_logs("logs/truck.log"), expected={"air", "codes"})
     _heading("6. That was simulated data. To do the same with your own logs and devices:")
     click.echo(_WITH_YOUR_OWN)
+
+
+def _run_live(drive_seconds: float) -> None:
+    _heading(f"3. Playing a {simulation.DRIVE_S // 60}-minute drive over a serial line into the daemon")
+    rate_hz = _FRAMES / drive_seconds if drive_seconds else 0
+    drive = _play(f"logs/drive.csv --rate {rate_hz:.4g}", f"--format csv --bundle demo.bundle --frames {_FRAMES}")
+    _narrate(drive, expected={"methane", "aps", "sensors"})
+
+    _heading("4. Polling a Picarro analyser, which speaks only when asked. This needs no model.")
+    polling = f"--device picarro --columns {','.join(load_profile('picarro').stock_columns)}"
+    replies = _play("logs/drive.csv --device picarro --rate 0", f"{polling} --frames {_POLLED_FRAMES}")
+    _narrate(replies, expected={"methane"})
+
+    _heading("5. Listening to a truck's J1939 bus through a serial CAN adapter. This needs none either.")
+    bus = _play("logs/truck.log --rate 0", f"--device j1939 --frames {_BUS_FRAMES}")
+    _narrate(bus, expected={"air", "codes"})
 
 
 def _heading(text: str) -> None:
@@ -161,6 +172,8 @@ def demo(seconds: float, keep: Path | None, office: bool) -> None:
     """
     with tempfile.TemporaryDirectory() as scratch:
         if office:
+            if not is_linux():
+                raise RoadwatchError("The office's demo runs gateways, which need Linux. `roadwatch office` does not.")
             run_office_demo(keep or Path(scratch))
             return
         run_demo(keep or Path(scratch), seconds)

@@ -11,6 +11,8 @@ from firmware_bridge.errors import RoadwatchError
 
 def sync_folder(folder: Path) -> None:
     """Make the renames in a folder survive a power cut."""
+    if os.name == "nt":  # Windows cannot open a folder, and journals its renames.
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -8,21 +8,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from edge.monitors.kinds import ABOUT_THE_AIR
-from edge.recordings.reader import open_recordings
+from edge.recordings.clips import clip_title
+from edge.recordings.reader import LogFiles
 from edge.recordings.recording import Delivery, LogOptions, Recording
 from edge.recordings.replay import replay_recordings
+from edge.recordings.sharing import EachAlone, share_out
 from edge.recordings.tables import TableRows, own_channels
-from edge.recordings.tracks import open_track
 from edge.recordings.vehicles import with_ids
 from edge.scoring.binding import Selection, locate
 from edge.scoring.facts import SourceFacts
+from edge.scoring.history import History
 from edge.scoring.join import Join, RowReader
 from edge.scoring.monitor import Bundle, LoadedModel
 from edge.scoring.records import Event
@@ -123,26 +125,13 @@ def read_table(
     logs that have a column for them. Raises RoadwatchError and OSError.
     """
     options = options or LogOptions()
-    track, parts = open_track(options), []
-    for recording in _without_doubtful_clips(open_recordings(paths, options)):
-        join = Join(track)
-        readers: dict[str, _Reader] = {}
-        read: dict[str, list[Table]] = {}
-        deliveries = with_ids(recording.deliveries) if label_by_vehicle else zip(repeat(""), recording.deliveries)
-        for vehicle, delivery in deliveries:
-            source, layout = delivery.source, delivery.block.layout
-            if source not in readers or readers[source].layout is not layout:
-                facts = recording.facts[source]
-                readers[source] = _Reader(source, layout, facts, join, channels, label, period_s)
-            read.setdefault(source, []).extend(readers[source].read(delivery, vehicle))
-        for source, tables in read.items():
-            # A bus lists every channel that it could carry.
-            has_unused_channels = readers[source].layout.sparse and channels is None
-            for table in _stacked_by_columns(tables):
-                kept = _without_empty_columns(table) if has_unused_channels else table
-                if recording.clip:
-                    kept = replace(kept, labels=np.full(len(kept), FALSE_ALARM), in_clip=np.full(len(kept), True))
-                parts.append(_Part(source, recording.optional, kept))
+    files = LogFiles(paths, options)
+    # Only clips that are labelled false are read. In others even the early rows may be faulty, as an alarm comes late.
+    if doubtful := {path for path in files.paths if (clip := clip_title(path)) and clip.label is not False}:
+        files.set_aside(doubtful)
+        log.info(f"Clips left out, as they are not labelled false: {len(doubtful):,}.")
+    reading = _Reading(files.track, channels, label, label_by_vehicle, period_s)
+    parts = list(share_out(EachAlone(reading.parts_of), files, "Reading"))
     if not parts:
         raise RoadwatchError("The logs hold no frames.")
 
@@ -153,16 +142,30 @@ def read_table(
     return stack(aligned) if len(aligned) > 1 else aligned[0]
 
 
-def _without_doubtful_clips(recordings: Iterator[Recording]) -> Iterator[Recording]:
-    """Only clips that are labelled false. In others even the early rows may be faulty, as an alarm comes late."""
-    doubtful = 0
-    for recording in recordings:
-        if recording.clip and recording.clip.label is not False:
-            doubtful += 1
-        else:
-            yield recording
-    if doubtful:
-        log.info(f"Clips left out, as they are not labelled false: {doubtful:,}.")
+class _Reading(NamedTuple):
+    track: History | None
+    channels: Sequence[Channel] | None
+    label: str | None
+    label_by_vehicle: bool
+    period_s: float | None
+
+    def parts_of(self, recording: Recording) -> Iterator[_Part]:
+        join, readers, read = Join(self.track), dict[str, _Reader](), dict[str, list[Table]]()
+        deliveries = recording.deliveries
+        for vehicle, delivery in with_ids(deliveries) if self.label_by_vehicle else zip(repeat(""), deliveries):
+            source, layout = delivery.source, delivery.block.layout
+            if source not in readers or readers[source].layout is not layout:
+                facts = recording.facts[source]
+                readers[source] = _Reader(source, layout, facts, join, self.channels, self.label, self.period_s)
+            read.setdefault(source, []).extend(readers[source].read(delivery, vehicle))
+        for source, tables in read.items():
+            # A bus lists every channel that it could carry.
+            has_unused_channels = readers[source].layout.sparse and self.channels is None
+            for table in _stacked_by_columns(tables):
+                kept = _without_empty_columns(table) if has_unused_channels else table
+                if recording.clip:
+                    kept = replace(kept, labels=np.full(len(kept), FALSE_ALARM), in_clip=np.full(len(kept), True))
+                yield _Part(source, recording.optional, kept)
 
 
 def _usable_tables(parts: Sequence[_Part], label: str | None, why_unusable: _WhyUnusable) -> list[Table]:

@@ -8,12 +8,21 @@ import click
 
 from edge.bundle.budget import DEFAULT_BUDGET_MIB
 from edge.scoring.facts import SourceFacts
+from edge.system.jobs import limit_jobs
 from edge.system.state import STATE_HELP
 from firmware_bridge.flags import PATH, Command, flags_of
 
 state_option = click.option("--state", metavar="DIR", type=PATH, help=STATE_HELP)
 logs_argument = click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=PATH)
 bundle_option = click.option("--bundle", type=PATH, help="The models to run. Without one, those that need no training.")
+jobs_option = click.option(
+    "--jobs",
+    metavar="N",
+    type=click.IntRange(min=1),
+    callback=lambda _context, _option, most: limit_jobs(most),
+    expose_value=False,
+    help="How many processors to use. The result is the same.  [default: all]",
+)
 memory_budget_option = click.option(
     "--memory-budget",
     "memory_budget_mib",

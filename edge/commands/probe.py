@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, get_args
 
 import click
-from serial.tools import list_ports
 
 from edge.probe.report import report_on, stable_name
 from edge.probe.search import BAUDS, USUAL_WAIT_S, Search
@@ -48,6 +47,8 @@ def probe(port: Address | None, may_ask: bool, baud: int | None, wait_s: float, 
 
 
 def _port_lines() -> Iterator[str]:
+    from serial.tools import list_ports
+
     for port in sorted(list_ports.comports()):
         name = str(stable_name(port.device))
         about = [port.manufacturer, port.product, port.device if name != port.device else None]

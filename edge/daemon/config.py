@@ -1,8 +1,8 @@
 """A vehicle's config file: who it is, what is wired to it, and where it reports."""
 
 import operator
-import os
 import re
+import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -167,7 +167,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 def board_name() -> str:
     """A Pi's serial number, which a cloned card does not copy. Other computers go by their host name."""
     has_serial = _BOARD_SERIAL_NUMBER.is_file()
-    return _BOARD_SERIAL_NUMBER.read_text(errors="replace").strip("\0\n ") if has_serial else os.uname().nodename
+    return _BOARD_SERIAL_NUMBER.read_text(errors="replace").strip("\0\n ") if has_serial else socket.gethostname()
 
 
 def board_id() -> str:

@@ -43,7 +43,6 @@ class Daemon:
         self._open: dict[int, Source] = {}
         self._polled: list[Source] = []
         self._timed: list[Source] = []
-        self._descriptors: list[int] = []
         self._said_over_budget = False
 
     def run(self, frame_limit: int | None) -> None:
@@ -60,14 +59,14 @@ class Daemon:
     def _turn(self) -> None:
         """Each port gets one bounded read, so that a flood on one starves neither the others nor the watchdog."""
         blocked = [descriptor for sink in self._sinks.all for descriptor in sink.blocked_on]
-        due_s = min(self._next_tick_s, self._announcer.next_deadline_s)
-        # A source that is off is seen to only at the ticks, so that a parked gateway sleeps between them.
-        for source in self._polled:
-            ask_s = source.ask(time.monotonic())
-            due_s = due_s if source.is_off else min(due_s, ask_s)
-        for source in self._timed:
-            due_s = due_s if source.is_off or not source.port else min(due_s, source.port.next_read_s)
-        readable, writable, _ = select.select(self._descriptors, blocked, (), max(due_s - time.monotonic(), 0))
+        due_s = self._ask_devices()
+        now_s, watched = time.monotonic(), [self._wakeup.descriptor]
+        for descriptor, source in self._open.items():
+            if now_s < source.rests_until_s:
+                due_s = min(due_s, source.rests_until_s)
+            else:
+                watched.append(descriptor)
+        readable, writable, _ = select.select(watched, blocked, (), max(due_s - now_s, 0))
         for descriptor in readable:
             if descriptor in self._open:
                 self._read(self._open[descriptor])
@@ -83,6 +82,16 @@ class Daemon:
             self._announcer.release()
             if now_s >= self._next_tick_s:
                 self._tick(now_s)
+
+    def _ask_devices(self) -> float:
+        """Returns when the loop is next due. A source that is off waits for the ticks, so a parked gateway sleeps."""
+        due_s = min(self._next_tick_s, self._announcer.next_deadline_s)
+        for source in self._polled:
+            ask_s = source.ask(time.monotonic())
+            due_s = due_s if source.is_off else min(due_s, ask_s)
+        for source in self._timed:
+            due_s = due_s if source.is_off or not source.port else min(due_s, source.port.next_read_s)
+        return due_s
 
     def _read(self, source: Source) -> None:
         now_s = time.monotonic()
@@ -172,7 +181,6 @@ class Daemon:
         self._open = {port.descriptor: source for port, source in ports if port.next_read_s == math.inf}
         self._timed = [source for port, source in ports if port.next_read_s < math.inf]
         self._polled = [source for source in self._open.values() if source.is_polled]
-        self._descriptors = [*self._open, self._wakeup.descriptor]
 
     def _status(self, now_s: float) -> Status:
         scorer, stamp = self._scorer, self._clock.stamp()
@@ -196,6 +204,8 @@ class Daemon:
 
     def _shut_down(self) -> None:
         notify(b"STOPPING=1")
+        for descriptor in select.select(list(self._open), (), (), 0)[0] if self._frames_left else ():  # After a rest.
+            self._read(self._open[descriptor])
         for source in self._sources:
             self._take(source, source.release(time.monotonic()), time.monotonic())
         self._scorer.tick()  # This lets the frames of the last second count towards a bundle's probation.

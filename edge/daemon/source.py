@@ -23,6 +23,10 @@ from firmware_bridge.transports.transport import NotSilentError, PortAbsentError
 _SAMPLE_BYTES = 160
 LONGEST_HOLD_S = 1.2
 """How long a table's first rows may wait for the next ones to show what they mean."""
+REST_S = 0.05
+"""Waking costs far more than scoring a frame, so a fast line is left alone for this long after each read."""
+_LEAST_RESTED_HZ = 30.0
+_MOST_RESTED_BYTES = 8192  # Every kind of port holds this much. A line that fills it sooner is read at once.
 _UNKNOWN = Unscored("unknown", None, "its source is not live")
 
 log = logging.getLogger(__name__)
@@ -56,6 +60,7 @@ class Source:
         self._last_bytes_s = -math.inf
         self.release_due_s = math.inf
         """When to call `release`."""
+        self.rests_until_s = -math.inf
         self._sample = b""
 
     def open(self, *, must_be_usable: bool = False) -> None:
@@ -118,7 +123,10 @@ class Source:
         self._last_bytes_s = now_s
         self.release_due_s = min(self.release_due_s, now_s + LONGEST_HOLD_S) if self._decoder.is_holding else math.inf
         if blocks:
+            waited_s = now_s - (self._rate.last_s or 0)
             self._stamp(blocks, now_s)
+            if self._may_rest(sum(map(len, blocks)), len(data), waited_s):
+                self.rests_until_s = now_s + REST_S
         elif self._decoder.is_holding:
             self.outages.unknown_since_s.pop(NO_FRAME, None)
         elif self.outages.now == "lost" or self._rate.last_s is None:
@@ -133,10 +141,24 @@ class Source:
             self._stamp(blocks, now_s)
         return blocks
 
+    def _may_rest(self, frames: int, size_bytes: int, waited_s: float) -> bool:
+        """A device that is asked, and a bus, keep their own times."""
+        is_fast = frames > _LEAST_RESTED_HZ * waited_s and self._rate.rate_hz > _LEAST_RESTED_HZ
+        if not is_fast or self.is_polled or not self.port or self.port.next_read_s < math.inf:
+            return False
+        return size_bytes * REST_S < _MOST_RESTED_BYTES * waited_s
+
     def _stamp(self, blocks: list[Block], now_s: float) -> None:
-        self._rate.beat(now_s)
+        """Frames that gathered during a rest are spread evenly across it."""
+        frames, since_s = sum(map(len, blocks)), self._rate.last_s or 0.0
+        if since_s < self.rests_until_s <= now_s < self.rests_until_s + REST_S:
+            arrivals_s = [now_s - (now_s - since_s) * later / frames for later in reversed(range(frames))]
+        else:
+            arrivals_s = [now_s] * frames
+        for arrival_s in dict.fromkeys(arrivals_s):
+            self._rate.beat(arrival_s)
         for block in blocks:
-            block.arrival_s = [now_s] * len(block.seq)
+            block.arrival_s, arrivals_s = arrivals_s[: len(block)], arrivals_s[len(block) :]
             if self._parking:
                 self._parking.see(block, now_s)
             if block.plan and block.plan.problem:

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from edge.probe.identify import Identity, identify
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.profiles import DEVICES, load_profile
-from firmware_bridge.transports.serial_port import SerialPort
 from firmware_bridge.transports.transport import Address, LineSettings, PortAbsentError, Transport, open_transport
 
 BAUDS = (115_200, 9600, 19_200, 38_400, 57_600, 4800, 230_400, 460_800, 921_600, 2400, 1200)
@@ -83,7 +82,7 @@ class Search:
 
     def _listen(self, port: Transport, baud: int | None, wait_s: float, asked: str | None = None) -> Reception:
         """Wait this long for a first byte, and then until there are a few frames, or plainly will be none."""
-        if baud and self._tried and isinstance(port, SerialPort):
+        if baud and self._tried:
             port.set_baud(baud)
         heard, first_s, deadline_s = Reception(baud), None, time.monotonic() + wait_s
         self._tried.append(heard)

@@ -1,22 +1,23 @@
 """Any recordings as one clean table, with an account of what was understood."""
 
-import csv
-import io
+import functools
 import math
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import compress
-from typing import Any, BinaryIO
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from edge.recordings.output import printable, span_text, spreadsheet_cell
+from edge.recordings.output import printable, span_text
 from edge.recordings.plans import config_lines, describe_time
+from edge.recordings.reader import LogFiles
 from edge.recordings.recording import Recording
+from edge.recordings.sharing import EachAlone, share_out
+from edge.recordings.table_files import Cells, Part
 from edge.recordings.tables import TableRows, own_channels
 from edge.scoring.facts import SourceFacts
 from edge.scoring.history import History
@@ -69,27 +70,51 @@ class _Account:
         self.untimed += len(block) - len(times_s)
 
 
-@dataclass
+class _Read(NamedTuple):
+    """Part of one column, in its log's own unit."""
+
+    cells: Cells
+    values: int
+    lowest: float = math.inf
+    highest: float = -math.inf
+
+
+class _RowsRead(NamedTuple):
+    channels: tuple[Channel, ...]
+    is_sparse: bool
+    rows: int
+    time_s: Cells
+    columns: dict[int, _Read]
+    """By place in `channels`."""
+
+
+class _Notes(NamedTuple):
+    name: str
+    lines: list[str]
+    config: tuple[str, ...]
+
+
 class Conversion:
-    """The header needs every log's columns, so the rows wait on disk rather than in memory."""
+    def __init__(self) -> None:
+        self.rows = 0
+        self._columns: list[_Column] = []
+        self._notes: list[str] = []
+        self._configs: dict[tuple[str, ...], str] = {}
+        """The lines of each read plan, and the first log that had it."""
+        self._places = functools.cache(self._new_places)
 
-    track: History | None
-    rows: int = 0
-    _columns: list[_Column] = field(default_factory=list)
-    _notes: list[str] = field(default_factory=list)
-    _configs: dict[tuple[str, ...], str] = field(default_factory=dict)
-    """The lines of each read plan, and the first log that had it."""
-
-    def write(self, recordings: Iterable[Recording], file: BinaryIO | None) -> None:
+    def parts(self, files: LogFiles) -> Iterator[Part]:
         """Raises RoadwatchError and OSError."""
-        with tempfile.TemporaryFile() as spool:
-            for recording in recordings:
-                for part in self._parts(recording):
-                    if file:
-                        spool.write(msgspec.json.encode(part) + b"\n")
-            if file:
-                spool.seek(0)
-                self._write_csv(map(msgspec.json.decode, spool), file)
+        for item in share_out(EachAlone(functools.partial(_read, files.track)), files, "Reading"):
+            if isinstance(item, _RowsRead):
+                yield self._counted(item)
+                continue
+            self._notes += item.lines
+            if item.config:
+                self._configs.setdefault(item.config, item.name)
+
+    def headings(self) -> dict[int | str, str]:
+        return {"time": "time", **{number: heading_of(self._columns[number].channel) for number in self._kept()}}
 
     def account(self) -> Iterator[str]:
         yield from map(printable, self._notes)
@@ -108,46 +133,22 @@ class Conversion:
         filled = (number for number, column in enumerate(self._columns) if column.values)
         return sorted(filled, key=lambda number: self._columns[number].is_text)
 
-    def _parts(self, recording: Recording) -> Iterator[tuple[Sequence[float | None], dict[int, Sequence[object]]]]:
-        """Times, and the cells of each column by its number."""
-        join, sources, accounts = Join(self.track), dict[str, _LayoutReader](), dict[str, _Account]()
-        for name, block, _ in recording.deliveries:
-            if name not in sources or sources[name].layout is not block.layout:
-                if name in sources:
-                    yield from self._counted(sources[name], sources[name].finish())
-                sources[name] = _LayoutReader(name, block, recording.facts[name], join)
-            title = name if name == recording.name else f"{recording.name}, {name}"
-            accounts.setdefault(name, _Account(title, block.layout)).add(block)
-            yield from self._counted(sources[name], sources[name].read(block))
-        for name, source in sources.items():
-            yield from self._counted(source, source.finish())
-            account = accounts[name]
-            self._notes += _described(account, recording, source)
-            if account.plan:
-                self._configs.setdefault(tuple(config_lines(account.layout, account.plan)), account.name)
+    def _counted(self, read: _RowsRead) -> Part:
+        places, columns = self._places(read.channels), dict[int | str, Cells]({"time": read.time_s})
+        for number, _, _ in places:
+            self._columns[number].is_expected |= not read.is_sparse
+        for at, (cells, values, lowest, highest) in read.columns.items():
+            number, scale, offset = places[at]
+            if (scale, offset) != (1, 0) and lowest <= highest:
+                cells = Cells.of((np.array(cells.values(), float) * scale + offset).tolist())
+                lowest, highest = lowest * scale + offset, highest * scale + offset
+            column, columns[number] = self._columns[number], cells
+            column.values += values
+            column.lowest, column.highest = min(column.lowest, lowest), max(column.highest, highest)
+        self.rows += read.rows
+        return Part(read.rows, columns)
 
-    def _counted(
-        self, source: "_LayoutReader", parts: Iterable[tuple[Rows, list[list[str]]]]
-    ) -> Iterator[tuple[Sequence[float | None], dict[int, Sequence[object]]]]:
-        source.places = source.places or self._places([*source.numbers, *source.texts.values()])
-        for rows, texts in parts:
-            cells: dict[int, Sequence[object]] = {}
-            # A column that turned out to be text has its place twice, and the text counts.
-            by_place = dict(zip(source.places, [*rows.values.T, *texts], strict=True))
-            for (number, scale, offset), values in by_place.items():
-                column = self._columns[number]
-                column.is_expected |= not source.layout.sparse
-                if isinstance(values, list):
-                    cells[number] = [None if _is_blank(text) else spreadsheet_cell(text) for text in values]
-                    column.values += len(values) - list(cells[number]).count(None)
-                elif len(known := (values := values * scale + offset)[~np.isnan(values)]):
-                    cells[number] = values.tolist()
-                    column.values += len(known)
-                    column.lowest, column.highest = min(column.lowest, known.min()), max(column.highest, known.max())
-            self.rows += len(rows.time_s)
-            yield rows.time_s, cells
-
-    def _places(self, channels: Sequence[Channel]) -> list[tuple[int, float, float]]:
+    def _new_places(self, channels: tuple[Channel, ...]) -> list[tuple[int, float, float]]:
         """Each channel's column, and its conversion to the unit that the column has from an earlier log."""
         free: dict[str, list[int]] = {}
         for number, column in enumerate(self._columns):
@@ -164,15 +165,22 @@ class Conversion:
                 self._columns.append(_Column(channel))
         return places
 
-    def _write_csv(self, parts: Iterable[Any], file: BinaryIO) -> None:
-        kept = {str(number): self._columns[number].channel for number in self._kept()}
-        text = io.TextIOWrapper(file, "utf-8", newline="")
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(["time", *(spreadsheet_cell(heading_of(channel)) for channel in kept.values())])
-        for times_s, cells in parts:
-            empty = [None] * len(times_s)
-            writer.writerows(zip(times_s, *(cells.get(number, empty) for number in kept), strict=True))
-        text.detach()
+
+def _read(track: History | None, recording: Recording) -> Iterator[_RowsRead | _Notes]:
+    join, sources, accounts = Join(track), dict[str, _LayoutReader](), dict[str, _Account]()
+    for name, block, _ in recording.deliveries:
+        if name not in sources or sources[name].layout is not block.layout:
+            if name in sources:
+                yield from sources[name].finish()
+            sources[name] = _LayoutReader(name, block, recording.facts[name], join)
+        title = name if name == recording.name else f"{recording.name}, {name}"
+        accounts.setdefault(name, _Account(title, block.layout)).add(block)
+        yield from sources[name].read(block)
+    for name, source in sources.items():
+        yield from source.finish()
+        account = accounts[name]
+        config = tuple(config_lines(account.layout, account.plan)) if account.plan else ()
+        yield _Notes(account.name, list(_described(account, recording, source)), config)
 
 
 class _LayoutReader:
@@ -180,7 +188,6 @@ class _LayoutReader:
 
     def __init__(self, name: str, first: Block, facts: SourceFacts, join: Join) -> None:
         self.layout = first.layout
-        self.places: list[tuple[int, float, float]] = []
         distinct = msgspec.structs.replace(first.layout, channels=_distinct(first.layout.channels), sparse=False)
         channels = own_channels(distinct, facts)
         self._blank = dict(enumerate(channels))
@@ -193,20 +200,35 @@ class _LayoutReader:
         self._blank = {at: channel for at, channel in self._blank.items() if at not in replaced and not facts.period_s}
         self.numbers = [channels[at] for at in self._number_columns]
         self.numbers += POSITION if join.track else ()
+        self._channels = (*self.numbers, *self.texts.values())
+        self._text_places = list(range(len(self.numbers), len(self._channels)))
         self._reader = RowReader(self.numbers, distinct, facts, join, facts.period_s)
         self._rows = TableRows(name, self._reader, join)
 
-    def read(self, block: Block) -> Iterator[tuple[Rows, list[list[str]]]]:
+    def read(self, block: Block) -> Iterator[_RowsRead]:
         for at, channel in self._new_texts(block).items():
             self.texts[at] = channel
-            self.places.append(self.places[self._number_columns.index(at)])
+            self._text_places.append(self._number_columns.index(at))
         texts = [block.cells.text(column) for column in self.texts]
         for rows, frames in self._rows.read(block):
-            yield rows, [[column[frame] for frame in frames] for column in texts]
+            yield self._encoded(rows, [[column[frame] for frame in frames] for column in texts])
 
-    def finish(self) -> list[tuple[Rows, list[list[str]]]]:
+    def finish(self) -> list[_RowsRead]:
         rows = self._reader.finish()
-        return [(rows, [])] if rows else []
+        return [self._encoded(rows, [])] if rows else []
+
+    def _encoded(self, rows: Rows, texts: list[list[str]]) -> _RowsRead:
+        values, columns = rows.values, {}
+        counts = (~np.isnan(values)).sum(axis=0).tolist()
+        lowest = np.fmin.reduce(values, initial=math.inf).tolist()
+        highest = np.fmax.reduce(values, initial=-math.inf).tolist()
+        for at, column in enumerate(values.T.tolist()):
+            if counts[at]:
+                columns[at] = _Read(Cells("float", msgspec.json.encode(column)), counts[at], lowest[at], highest[at])
+        for at, words in zip(self._text_places, texts, strict=False):  # A column that turned out to be text is that.
+            cells = [None if _is_blank(text) else text for text in words]
+            columns[at] = _Read(Cells.of(cells), len(cells) - cells.count(None))
+        return _RowsRead(self._channels, self.layout.sparse, len(values), Cells.of(list(rows.time_s)), columns)
 
     def _new_texts(self, block: Block) -> dict[int, Channel]:
         """The columns whose first values are in this block, and are words."""

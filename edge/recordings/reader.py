@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -26,15 +26,62 @@ _RECORD_FIELDS = set(RESERVED_NAMES) - {"time"}  # A table's time is none of its
 log = logging.getLogger(__name__)
 
 
+class LogFiles:
+    """The files and journals that a command's LOG arguments stand for, numbered in order."""
+
+    def __init__(self, paths: Sequence[Path], options: LogOptions) -> None:
+        """Raises FormatError and OSError."""
+        self.paths: list[Path] = []
+        self.current = 0
+        """The number of the last that was opened."""
+        self._folders: list[Path | None] = []
+        self._read_folders: set[Path | None] = {None}
+        self._options = options
+        for path in paths:
+            path.stat()  # A misspelt last name should not cost the wait for all the others.
+            folder = path if path.is_dir() and not is_journal(path) else None
+            if not (files := files_in(path) if folder else [path]):
+                raise _holds_no_log(path)
+            self.paths += files
+            self._folders += [folder] * len(files)
+        self.track = open_track(options)
+
+    def recordings(self, first: int = 0) -> Iterator[Recording]:
+        """Each log and each run of a daemon, in order, from that file on. Raises FormatError and OSError."""
+        for number in range(first, len(self.paths)):
+            self.current, folder = number, self._folders[number]
+            try:
+                for recording in _recordings(self.paths[number], self._options, in_folder=bool(folder)):
+                    self._read_folders.add(folder)
+                    deliveries = _checked_against(self.track, recording) if self.track else recording.deliveries
+                    is_optional = recording.optional or bool(folder)
+                    yield recording._replace(deliveries=deliveries, optional=is_optional, number=number)
+            except FormatError as error:
+                if not folder:
+                    raise
+                log.warning(f"Passed over a file. {cause_of(error)}")
+            if folder and folder not in self._read_folders and folder not in self._folders[number + 1 : number + 2]:
+                raise _holds_no_log(folder)
+
+    def set_aside(self, paths: Container[Path]) -> None:
+        """The caller reads these by itself."""
+        files = list(zip(self.paths, self._folders, strict=True))
+        self._read_folders.update(folder for path, folder in files if path in paths)
+        self.paths = [path for path, _ in files if path not in paths]
+        self._folders = [folder for path, folder in files if path not in paths]
+
+    def count_as_read(self, numbers: range) -> None:
+        """Another process has read these, so their folders do hold logs."""
+        self._read_folders.update(self._folders[numbers.start : numbers.stop])
+
+
 def open_recordings(paths: Sequence[Path], options: LogOptions) -> Iterator[Recording]:
-    """Each log and each run of a daemon, in order. Raises FormatError and OSError."""
-    for path in paths:
-        path.stat()  # A misspelt last name should not cost the wait for all the others.
-    track = open_track(options)
-    for path in paths:
-        is_folder = path.is_dir() and not is_journal(path)
-        for recording in _folder_recordings(path, options) if is_folder else _recordings(path, options):
-            yield recording._replace(deliveries=_checked_against(track, recording)) if track else recording
+    """Raises FormatError and OSError."""
+    return LogFiles(paths, options).recordings()
+
+
+def _holds_no_log(folder: Path) -> FormatError:
+    return FormatError(f"{folder} holds no log that can be read.")
 
 
 def _checked_against(track: History, recording: Recording) -> Iterator[Delivery]:
@@ -54,20 +101,7 @@ def _checked_against(track: History, recording: Recording) -> Iterator[Delivery]
         )
 
 
-def _folder_recordings(folder: Path, options: LogOptions) -> Iterator[Recording]:
-    found = False
-    for path in files_in(folder):
-        try:
-            for recording in _recordings(path, options, in_folder=True):
-                found = True
-                yield recording._replace(optional=True)
-        except FormatError as error:
-            log.warning(f"Passed over a file. {cause_of(error)}")
-    if not found:
-        raise FormatError(f"{folder} holds no log that can be read.")
-
-
-def _recordings(path: Path, options: LogOptions, *, in_folder: bool = False) -> Iterator[Recording]:
+def _recordings(path: Path, options: LogOptions, *, in_folder: bool) -> Iterator[Recording]:
     if not is_journal(path):
         clip = clip_title(path)
         facts = _overridden(clip.source_facts(), options) if clip else options.facts

@@ -44,3 +44,5 @@ class Recording(NamedTuple):
     clip: ClipTitle | None = None
     file: Log | None = None
     """For a log file. Its counts are whole once the deliveries have been read."""
+    number: int = 0
+    """Its file's place among a command's logs. The runs of one journal share it."""

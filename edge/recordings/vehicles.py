@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 import fastnumbers
+import msgspec
 
 from edge.recordings.recording import Delivery
+from edge.scoring.states import SavedStates
 from firmware_bridge.channels import vehicle_column
 from firmware_bridge.formats.text.numbers import MISSING
 from firmware_bridge.frames import Channel
@@ -63,3 +65,65 @@ class Vehicles:
         if is_date(first_s) and is_date(last_s):
             earliest_s, latest_s = self._spans_s[channels].get(self._number, (math.inf, -math.inf))
             self._spans_s[channels][self._number] = min(earliest_s, first_s), max(latest_s, last_s)
+
+    def copy(self) -> "Vehicles":
+        other = Vehicles()
+        other._spans_s |= {channels: spans_s.copy() for channels, spans_s in self._spans_s.items()}
+        other._number = self._number
+        return other
+
+
+class Visit(msgspec.Struct):
+    """One unbroken stretch of one vehicle's logs, with what its monitors knew before and after."""
+
+    vehicle_id: str = ""
+    channels: tuple[Channel, ...] = ()
+    start_s: float | None = None
+    is_log: bool = True
+    before: SavedStates = {}
+    after: SavedStates = {}
+    spans_s: list[tuple[tuple[Channel, ...], float | None, float | None]] = []
+    was_scored: bool = False
+
+
+class Garage:
+    """What the monitors know of each vehicle, between its visits."""
+
+    def __init__(self) -> None:
+        self.visit = Visit()
+        self._vehicles, self._states = Vehicles(), dict[str | int, SavedStates]()
+        self._vehicle: str | int | None = None
+        self._visits: list[Visit] = []
+
+    def enter(self, vehicle_id: str, channels: tuple[Channel, ...], start_s: float | None, *, is_log: bool) -> Visit:
+        self._vehicle = vehicle_id or self._vehicles.start(channels, start_s)
+        self.visit = Visit(vehicle_id, channels, start_s, is_log, self._states.get(self._vehicle, {}))
+        return self.visit
+
+    def leave(self, states: SavedStates) -> None:
+        if self._vehicle is None:
+            return
+        visit = self.visit
+        changed = {("" if visit.is_log else source, name): data for (source, name), data in states.items()}
+        self._states[self._vehicle] = visit.after = {**visit.before, **changed}
+        for span_s in visit.spans_s:
+            self._vehicles.extend(*span_s)
+        self._visits.append(visit)
+        self._vehicle = None
+
+    def take_visits(self) -> list[Visit]:
+        visits, self._visits = self._visits, []
+        return visits
+
+    def adopt(self, visits: Iterable[Visit]) -> bool:
+        """Take on the visits of another garage, if each began with the states that it would have had here."""
+        trial = Garage()
+        trial._vehicles, trial._states = self._vehicles.copy(), self._states.copy()
+        for visit in visits:
+            own = trial.enter(visit.vehicle_id, visit.channels, visit.start_s, is_log=visit.is_log)
+            if own.before != visit.before:
+                return False
+            own.spans_s = visit.spans_s
+            trial.leave(visit.after)
+        self._vehicles, self._states = trial._vehicles, trial._states
+        return True

@@ -234,8 +234,10 @@ class Pipeline:
 
     def copy_states_of(self, other: "Pipeline") -> None:
         """Before any frame: start from what another pipeline's monitors know."""
-        for source, states in other._states.items():
-            self.restore({(source, name): states.encoded(name) for name in states.by_monitor})
+        self.restore(other.all_states())
+
+    def all_states(self) -> SavedStates:
+        return {(source, name): own.encoded(name) for source, own in self._states.items() for name in own.by_monitor}
 
     def save(self, max_bytes: float = math.inf) -> SavedStates:
         """The states that have changed since the last call. Those over `max_bytes` are given only now and then."""

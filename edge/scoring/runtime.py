@@ -99,9 +99,9 @@ def _names_outside_files(onnx_bytes: bytes) -> bool:
 class Graph:
     """A loaded ONNX graph, from one array to one array. Each has a row for every frame."""
 
-    def __init__(self, onnx_bytes: bytes) -> None:
-        """Raises GraphError."""
-        self._session = open_session(onnx_bytes)
+    def __init__(self, onnx_bytes: bytes, is_shared: bool = False) -> None:
+        """One that is shared keeps its bytes, so that it can be sent to another process. Raises GraphError."""
+        self._session, self._shared_bytes = open_session(onnx_bytes), onnx_bytes if is_shared else None
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         if (len(inputs), len(outputs)) != (1, 1):
             raise GraphError(
@@ -109,6 +109,10 @@ class Graph:
             )
         self._input_name, self._output_name = inputs[0].name, outputs[0].name
         self._one_row: tuple[Array, Array, Any] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        assert self._shared_bytes
+        return Graph, (self._shared_bytes,)
 
     def run(self, rows: Array) -> Array:
         """Return the answers, as a new array. Raises GraphError."""

@@ -1,4 +1,4 @@
-"""Locks on folders. They need no room on the disk, leave no file behind, and end with the process."""
+"""The gateway's locks, on Linux. Unlike a lock file, they work on a card that is full or has turned read-only."""
 
 import fcntl
 import os
@@ -32,6 +32,13 @@ def is_in_use(folder: Path) -> bool:
     """This takes the lock for an instant, which a short wait in `alone_in` outlasts."""
     with _opened(folder) as descriptor:
         return not _try_lock(descriptor, fcntl.LOCK_SH)
+
+
+def read_when_whole(path: Path) -> bytes:
+    """Read a file that is rewritten in place, under a lock."""
+    with path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        return file.read()
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 import ctypes
 import re
-import resource
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -17,7 +17,13 @@ def resident_mib() -> float:
 
 
 def peak_resident_mib() -> float:
-    if sys.platform == "darwin":  # A workstation that exports bundles may be a Mac.
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.Process().memory_info().peak_wset / 2**20
+    if sys.platform == "darwin":
+        import resource
+
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     return _status_mib("VmHWM")  # Unlike getrusage, this does not start from the parent's peak.
 
@@ -28,7 +34,9 @@ def return_freed_pages() -> None:
 
 
 def cap_growth(more_mib: float) -> None:
-    """Make allocations fail once they pass this much more, so that the kernel has no cause to kill anything."""
-    if sys.platform == "linux":
+    """On Linux, make allocations fail once they pass this much more, so that the kernel has no cause to kill."""
+    with suppress(ImportError, FileNotFoundError):
+        import resource
+
         limit_bytes = int((_status_mib("VmData") + more_mib) * 2**20)
         resource.setrlimit(resource.RLIMIT_DATA, (limit_bytes, limit_bytes))

@@ -1,6 +1,5 @@
 """The folder in which a gateway keeps all that it must remember, and the lock that gives it one owner."""
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
@@ -8,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 
-from edge.system.locks import alone_in, is_in_use
 from edge.system.versions import refuse_if_newer
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import sync_folder, write_file
@@ -55,11 +53,17 @@ class StateFolder(msgspec.Struct, frozen=True):
 
     def status_document(self, is_running: bool) -> bytes:
         """Return the daemon's last status, from wherever it wrote that. Raises OSError."""
+        from edge.system.locks import read_when_whole  # A workstation reads state folders too, and may lack Linux.
+
         with suppress(OSError):
             owners = 0, os.geteuid(), self.path.stat().st_uid  # Anyone can make a file of the spare's name.
-            if is_running and self.spare_status.lstat().st_uid in owners and (found := _read(self.spare_status)):
+            if (
+                is_running
+                and self.spare_status.lstat().st_uid in owners
+                and (found := read_when_whole(self.spare_status))
+            ):
                 return found
-        return _read(self.status)
+        return read_when_whole(self.status)
 
     @property
     def _version_file(self) -> Path:
@@ -81,6 +85,8 @@ class StateFolder(msgspec.Struct, frozen=True):
 
     def lock(self, wait_s: float = 0.5) -> AbstractContextManager[None]:
         """Own the folder for the length of a `with` block. Raises InUseError."""
+        from edge.system.locks import alone_in
+
         if_in_use = (
             f"State folder {self.path} is locked: another roadwatch is already running in it. "
             "`roadwatch status` names its process. Stop that one, or use another --state."
@@ -88,6 +94,8 @@ class StateFolder(msgspec.Struct, frozen=True):
         return alone_in(self.path, if_in_use, wait_s)
 
     def is_locked(self) -> bool:
+        from edge.system.locks import is_in_use
+
         return is_in_use(self.path)
 
     def ask_to_relearn(self, monitor: str | None) -> None:
@@ -108,10 +116,3 @@ class StateFolder(msgspec.Struct, frozen=True):
             return None
         refuse_if_newer(f"State folder {self.path}", version, STATE_FORMAT_VERSION)
         return version
-
-
-def _read(path: Path) -> bytes:
-    """The daemon rewrites its status in place, under a lock."""
-    with path.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_SH)
-        return file.read()

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 import msgspec
 
-from edge.bundle.loaded import load_bundle
-from edge.commands.options import log_options, logs_argument
+from edge.bundle.loaded import shared_bundle
+from edge.commands.options import jobs_option, log_options, logs_argument
 from edge.recordings.output import printable
 from edge.recordings.recording import LogOptions
 from export.compare.comparison import Change, Comparison, MonitorComparison, compare_bundles
@@ -27,6 +27,7 @@ _ANSWERS = {True: "alarm", False: "quiet", None: "no verdict"}
 @click.argument("new", metavar="NEW.bundle", type=PATH)
 @logs_argument
 @click.option("--json", "as_json", is_flag=True, help="Write it all as JSON.")
+@jobs_option
 @log_options
 def compare(old: Path, new: Path, logs: tuple[Path, ...], as_json: bool, options: LogOptions) -> None:
     """Show the alarms that two bundles raise on logs and labelled clips. Exits with 3 if the new one is worse.
@@ -35,7 +36,7 @@ def compare(old: Path, new: Path, logs: tuple[Path, ...], as_json: bool, options
     Example:
       roadwatch compare 2027.1.bundle 2027.2.bundle healthy/ clips/
     """
-    comparison = compare_bundles(load_bundle(old), load_bundle(new), logs, options)
+    comparison = compare_bundles(shared_bundle(old), shared_bundle(new), logs, options)
     click.echo(msgspec.json.encode(comparison) if as_json else "\n".join(map(printable, _lines(comparison))))
     if comparison.worse:
         raise click.exceptions.Exit(WORSE_EXIT_CODE)

@@ -6,10 +6,9 @@ from pathlib import Path
 import msgspec
 
 from edge.monitors.kinds import ABOUT_THE_AIR
-from edge.recordings.clips import ClipTitle
-from edge.recordings.reader import open_recordings
-from edge.recordings.recording import LogOptions, Recording
-from edge.recordings.tracks import open_track
+from edge.recordings.clips import ClipTitle, clip_title
+from edge.recordings.reader import LogFiles
+from edge.recordings.recording import LogOptions
 from edge.scoring.monitor import Bundle
 from export.compare.outcome import Episode, Outcome, unmatched
 from firmware_bridge.errors import RoadwatchError
@@ -101,16 +100,11 @@ def _replayed(
     bundle: Bundle, paths: Sequence[Path], options: LogOptions
 ) -> tuple[Outcome, dict[ClipTitle, bool | None]]:
     """The ordinary logs run on from one to the next, as in `score`. Each clip stands alone."""
-    clips = {}
-
-    def ordinary_logs() -> Iterator[Recording]:
-        for recording in open_recordings(paths, options):
-            if recording.clip:
-                clips[recording.clip] = _raises(Outcome(bundle, [recording]), recording.clip)
-            else:
-                yield recording
-
-    return Outcome(bundle, ordinary_logs(), open_track(options)), clips
+    files = LogFiles(paths, options)
+    titles = {path: title for path in files.paths if (title := clip_title(path))}
+    files.set_aside(titles)
+    clips = {title: _raises(Outcome(bundle, LogFiles([path], options)), title) for path, title in titles.items()}
+    return Outcome(bundle, files), clips
 
 
 def _raises(outcome: Outcome, clip: ClipTitle) -> bool | None:

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from securesystemslib.signer import Signer
 from tuf.api.metadata import Metadata, MetaFile, Root, Signed, Snapshot, TargetFile, Targets, Timestamp
 
-from edge.system.locks import alone_in
 from edge.update.repository import (
     MAX_PLAN_BYTES,
     PLAN_TARGET,
@@ -35,6 +34,7 @@ from export.fleet.repository import (
     pending_root_path,
     read_repository,
 )
+from export.locks import alone_in
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import sync_folder, write_file
 

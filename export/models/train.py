@@ -13,7 +13,7 @@ import msgspec
 
 from edge.bundle.manifest import RESERVED_NAMES
 from edge.cli import EntryPointGroup
-from edge.commands.options import log_options, logs_argument
+from edge.commands.options import jobs_option, log_options, logs_argument
 from edge.monitors.kinds import AnySpec
 from edge.recordings.recording import LogOptions
 from edge.scoring.monitor import Name
@@ -123,7 +123,7 @@ def trainer_options(default_name: str) -> Decorator:
         "--compare", is_flag=True, help="Also run the paper's full study, and report it beside this."
     )
     seed = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="Fixes every random choice.")
-    return options_as("job", TrainingJob, logs_argument, seed, compare, folder_options(default_name))
+    return options_as("job", TrainingJob, logs_argument, seed, compare, jobs_option, folder_options(default_name))
 
 
 def write_model(

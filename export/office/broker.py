@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import tomlkit
@@ -51,7 +52,9 @@ class Broker(Child):
     def __init__(self, folder: OfficeFolder, host: str, port: int, reached_at: str) -> None:
         """`reached_at` is its address from this machine. Raises RoadwatchError."""
         if not (program := shutil.which("mosquitto", path=f"{os.getenv('PATH', '')}{os.pathsep}/usr/sbin")):
-            raise RoadwatchError("Mosquitto is not installed. Run `sudo apt install mosquitto`, or give --broker.")
+            raise RoadwatchError(
+                "Mosquitto is not installed. Install it, as with `sudo apt install mosquitto`, or give --broker."
+            )
         super().__init__("broker", [program, "-c", "broker.conf"], folder.path)
         self._path, password = folder.path, secrets.token_urlsafe()
         self._own_login, self._logins = {_COLLECTOR: hashed(password)}, dict[str, str]()
@@ -73,7 +76,10 @@ class Broker(Child):
         if (logins := self._own_login | vehicle_logins(reports)) != self._logins:
             self._write("broker.passwords", "".join(f"{name}:{each}\n" for name, each in logins.items()))
             self._logins = logins
-            if self.process:
+            if self.process and sys.platform == "win32":  # It has no such signal there, so it starts again.
+                self.stop()
+                self.process = None
+            elif self.process:
                 self.process.send_signal(signal.SIGHUP)
 
     def _write(self, name: str, text: str) -> None:

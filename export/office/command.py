@@ -10,7 +10,6 @@ import click
 import uvicorn
 
 from edge.daemon.mqtt import TLS_PORT
-from edge.system.locks import alone_in
 from export.fleet.commands.options import (
     broker_settings,
     quiet_after_option,
@@ -22,6 +21,7 @@ from export.fleet.database import open_reports
 from export.fleet.logins import people
 from export.fleet.office_folder import Addresses, OfficeFolder
 from export.fleet.repository import read_repository
+from export.locks import alone_in
 from export.office.broker import Broker
 from export.office.certificates import server_certificate
 from export.office.children import ROADWATCH, Child

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import click
 
-from edge.bundle.loaded import load_bundle
-from edge.commands.options import bundle_option, log_options
-from edge.monitors.kinds import NO_BUNDLE
+from edge.bundle.loaded import shared_bundle
+from edge.commands.options import bundle_option, jobs_option, log_options
 from edge.recordings.output import printable
 from edge.recordings.recording import LogOptions
 from export.fleet.repository import is_repository, refuse_if_served
@@ -57,6 +56,7 @@ log = logging.getLogger(__name__)
 @click.option(
     "--streets", is_flag=True, help="Draw streets. Their tiles come from CARTO, who then see where you drove."
 )
+@jobs_option
 @log_options
 def survey_map(
     *,
@@ -92,7 +92,7 @@ def survey_map(
     earlier_rows = read_previous(previous) if previous else None
     own_roads = read_roads(roads) if roads else None
     with atomic_write(output) as file:
-        survey = gather(paths, load_bundle(bundle) if bundle else NO_BUNDLE, options)
+        survey = gather(paths, shared_bundle(bundle), options)
         findings = findings_of(survey, earlier_rows, own_roads)
         content = writers[output.suffix.lower()](findings)
         file.writelines([content] if isinstance(content, bytes) else content)

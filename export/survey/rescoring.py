@@ -6,12 +6,12 @@ import tempfile
 import weakref
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -21,19 +21,19 @@ from edge.monitors.methane.level import LevelRule
 from edge.monitors.methane.monitor import MethaneSpec
 from edge.monitors.methane.plumes import Plume, PlumeStarted
 from edge.monitors.methane.verdict import MethaneVerdict
+from edge.recordings.digests import frames_and_events
 from edge.recordings.output import printable
-from edge.recordings.reader import open_recordings
-from edge.recordings.recording import LogOptions, Recording
-from edge.recordings.replay import replay_recordings
-from edge.recordings.tracks import open_track
+from edge.recordings.reader import LogFiles
+from edge.recordings.recording import LogOptions
+from edge.recordings.replay import Replayed, replay_shared
 from edge.scoring.facts import SourceFacts
 from edge.scoring.monitor import Bundle
-from edge.scoring.records import Event, FrameRecord, Record
+from edge.scoring.records import Event, FrameRecord
 from export.survey.trace import LEVELS, NUMBERS, Sighting, Trace, mark_bits
 from firmware_bridge.frames import Floats
 from firmware_bridge.timing import LAST_DATE_S, lower_median
 
-_FRAMES_AT_ONCE = 4096
+_STEPS_SAMPLED = 4096
 _NEW_DRIVE_AFTER_S = 1800.0
 _CLOCK_JITTER_S = 5.0
 _LONGEST_DRIVE_FRAMES = 250_000  # A log that never pauses is cut, which bounds the memory that its route takes.
@@ -42,51 +42,72 @@ _LEVEL_CODES = {level: code for code, level in enumerate(LEVELS)}
 _mark_bits = functools.cache(mark_bits)
 
 
+class _Packed(NamedTuple):
+    """A block's frames, as a trace keeps them."""
+
+    source: str
+    facts: SourceFacts
+    time_s: bytes
+    numbers: bytes
+    levels: bytes
+    marks: list[int]
+
+
+class _Digest(NamedTuple):
+    frames: _Packed | str | None
+    """Only the source's name, if it has no methane."""
+    events: list[tuple[int, Event]]
+    """Each with the number of the block's frames that came before it."""
+
+
+def _digest(block: Replayed) -> _Digest:
+    frames, events = frames_and_events(block.records)
+    if not frames:
+        return _Digest(None, events)
+    source, first_field = frames[0].source, frames[0].__struct_fields__[len(FrameRecord.__struct_fields__)]
+    verdicts, numbers = list(map(attrgetter(first_field), frames)), np.empty(len(frames), NUMBERS)
+    if not isinstance(verdicts[0], MethaneVerdict):
+        return _Digest(source, events)
+    for name in NUMBERS.names or ():
+        numbers[name] = np.array(list(map(attrgetter(name), verdicts)), float)
+    numbers["lon"][numbers["lon"] > 180] -= 360
+    time_s = np.array([frame.time for frame in frames], float).tobytes()
+    levels = bytes([_LEVEL_CODES[verdict.level] for verdict in verdicts])
+    marks = [_mark_bits(verdict.marks) if verdict.marks else 0 for verdict in verdicts]
+    return _Digest(_Packed(source, block.pipeline.facts_of(source), time_s, numbers.tobytes(), levels, marks), events)
+
+
 class Rescored:
     """An analyser is a journal's source, or else the logs whose names differ only in their digits."""
 
     def __init__(self, bundle: Bundle, vehicle: str | None) -> None:
         """The bundle's first model is its methane model."""
         self._bundle, self._vehicle = bundle, vehicle
-        self._facts: dict[str, SourceFacts] = {}
         self._builders: dict[str, _TraceBuilder] = {}
         self.other_events: list[dict[str, Any]] = []
         self.without_methane: dict[str, None] = {}
 
     def read(self, paths: Sequence[Path], options: LogOptions) -> None:
-        """Score the logs or the journal, and keep their frames and events. Raises what `replay_recordings` does."""
-        recordings = self._noting_facts(open_recordings(paths, options))
-        for records in replay_recordings(self._bundle, recordings, open_track(options)):
-            self._add(records)
+        """Score the logs or the journal, and keep their frames and events. Raises what `replay_shared` does."""
+        for frames, events in replay_shared(self._bundle, LogFiles(paths, options), _digest):
+            later_frames = len(frames.levels) if isinstance(frames, _Packed) else 0
+            if isinstance(frames, _Packed):
+                self._builder(frames.source).add_frames(frames)
+            elif frames:
+                self.without_methane[frames] = None
+            for frames_before, event in events:
+                if isinstance(event, Plume):
+                    self._builder(event.source).add_plume(event, max(later_frames - frames_before, 0))
+                elif not isinstance(event, PlumeStarted):
+                    self.other_events.append(msgspec.to_builtins(event))
 
     def traces(self) -> list[Trace]:
         rule = cast("MethaneSpec", self._bundle.models[0].spec).level
         traces: list[Trace] = []
         for analyser, builder in self._builders.items():
-            facts = self._facts.get(builder.sources[-1][1], SourceFacts())
-            own_rule = rule.with_threshold(facts.threshold_percent)
-            traces += builder.drives(self._vehicle, own_rule, facts.inlet_delay_s, analyser)
+            own_rule = rule.with_threshold(builder.facts.threshold_percent)
+            traces += builder.drives(self._vehicle, own_rule, builder.facts.inlet_delay_s, analyser)
         return traces
-
-    def _noting_facts(self, recordings: Iterable[Recording]) -> Iterator[Recording]:
-        for recording in recordings:
-            self._facts.update(recording.facts)
-            yield recording
-
-    def _add(self, records: Sequence[Record]) -> None:
-        """A block's frames all have one source, and the same monitors."""
-        frames = [record for record in records if isinstance(record, FrameRecord)]
-        if frames:
-            first_verdict = attrgetter(frames[0].__struct_fields__[len(FrameRecord.__struct_fields__)])
-            if isinstance(first_verdict(frames[0]), MethaneVerdict):
-                self._builder(frames[0].source).add_frames(frames, map(first_verdict, frames))
-            else:
-                self.without_methane[frames[0].source] = None
-        for record in records if len(frames) < len(records) else ():
-            if isinstance(record, Plume):
-                self._builder(record.source).add_plume(record)
-            elif isinstance(record, Event) and not isinstance(record, PlumeStarted):
-                self.other_events.append(msgspec.to_builtins(record))
 
     def _builder(self, source: str | None) -> "_TraceBuilder":
         key = (source or "") if self._vehicle else re.sub(r"\d", "", source or "")
@@ -99,34 +120,28 @@ class _TraceBuilder:
     def __init__(self) -> None:
         self.sources: list[tuple[int, str]] = []
         """Each with its first row."""
-        self._times_s: list[float | None] = []
-        self._verdicts: list[MethaneVerdict] = []
+        self.facts = SourceFacts()
         self._packed_s, self._levels, self._marks = array("d"), array("B"), array("H")
         self._numbers = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115  (it lasts as long as the traces)
         weakref.finalize(self, self._numbers.close)
-        self._rows = self._block_start = 0
-        self._seqs: list[int] = []
         self._plumes: list[tuple[Plume, int]] = []
 
-    def add_frames(self, frames: Sequence[FrameRecord], verdicts: Iterable[MethaneVerdict]) -> None:
-        if not self.sources or self.sources[-1][1] != frames[0].source:
-            self.sources.append((self._rows, frames[0].source))
-        self._times_s += [frame.time for frame in frames]
-        self._verdicts += verdicts
-        self._seqs = [frame.seq for frame in frames]
-        self._block_start, self._rows = self._rows, self._rows + len(frames)
-        if len(self._verdicts) >= _FRAMES_AT_ONCE:
-            self._pack()
+    def add_frames(self, frames: _Packed) -> None:
+        if not self.sources or self.sources[-1][1] != frames.source:
+            self.sources.append((len(self._levels), frames.source))
+        self.facts = frames.facts
+        self._numbers.write(frames.numbers)
+        self._packed_s.frombytes(frames.time_s)
+        self._levels.frombytes(frames.levels)
+        self._marks.extend(frames.marks)
 
-    def add_plume(self, plume: Plume) -> None:
-        """Note the row that closed the plume. It is a frame of the last block, or else that block's last row."""
+    def add_plume(self, plume: Plume, frames_since: int) -> None:
+        """Note the row that closed the plume."""
         plume.source = plume.source and printable(plume.source)  # A file's name need not be valid UTF-8.
-        closing = self._seqs.index(plume.seq) if plume.seq in self._seqs else len(self._seqs) - 1
-        self._plumes.append((plume, self._block_start + closing))
+        self._plumes.append((plume, len(self._levels) - 1 - frames_since))
 
     def drives(self, vehicle: str | None, rule: LevelRule, inlet_delay_s: float, analyser: str) -> Iterator[Trace]:
         """The drives share the builder's memory, in which each one's times become its clock."""
-        self._pack()
         time_s, level, marks = map(np.asarray, (self._packed_s, self._levels, self._marks))
         sightings = list(self._sightings(vehicle, time_s))
         peak_rows = [sighting.peak_row or 0 for sighting in sightings]
@@ -160,22 +175,11 @@ class _TraceBuilder:
             yield Sighting(plume, vehicle, closing_row - int(at_peak[::-1].argmax()))
             since_row = closing_row
 
-    def _pack(self) -> None:
-        verdicts, numbers = self._verdicts, np.empty(len(self._verdicts), NUMBERS)
-        for name in NUMBERS.names or ():
-            numbers[name] = np.array(list(map(attrgetter(name), verdicts)), float)
-        numbers["lon"][numbers["lon"] > 180] -= 360
-        self._numbers.write(numbers.tobytes())
-        self._packed_s.frombytes(np.array(self._times_s, float).tobytes())
-        self._levels.extend([_LEVEL_CODES[verdict.level] for verdict in verdicts])
-        self._marks.extend([_mark_bits(verdict.marks) if verdict.marks else 0 for verdict in verdicts])
-        self._times_s, self._verdicts = [], []
-
 
 def _drive_starts(time_s: Floats) -> list[int]:
     """A drive ends at a long pause or a step back in time. The last entry is the end of the last drive."""
     steps_s = np.diff(time_s)
-    usual_s = lower_median(steps_s[:_FRAMES_AT_ONCE][steps_s[:_FRAMES_AT_ONCE] > 0].tolist())
+    usual_s = lower_median(steps_s[:_STEPS_SAMPLED][steps_s[:_STEPS_SAMPLED] > 0].tolist())
     breaks = np.flatnonzero((steps_s > max(_NEW_DRIVE_AFTER_S, 3 * usual_s)) | (steps_s < -_CLOCK_JITTER_S)) + 1
     runs = pairwise([0, *breaks.tolist(), len(time_s)])
     return [*(row for start, stop in runs for row in range(start, stop, _LONGEST_DRIVE_FRAMES)), len(time_s)]

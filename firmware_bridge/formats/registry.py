@@ -82,6 +82,7 @@ BUS_FORMATS = ("candump", "elm327")
 _DOCUMENTS = "firmware_bridge.formats.documents"
 FILE_FORMATS = {
     "xlsx": FileFormat(f"{_DOCUMENTS}.workbook:read_workbook", _starts_with(rb"PK\x03\x04")),
+    "parquet": FileFormat(f"{_DOCUMENTS}.parquet:read_parquet", lambda head: head.startswith(b"PAR1\x15")),
     "gpx": FileFormat(f"{_DOCUMENTS}.gpx:read_gpx", _starts_with(rb"(?=<).{0,4096}?<(?:\w+:)?gpx[\s>]")),
     "toa5": FileFormat(f"{_DOCUMENTS}.toa5:read_toa5", _starts_with(rb'"?TOA5"?[,;\t]')),
     "icartt": FileFormat(

@@ -24,6 +24,7 @@ class Relay(Transport):
         self.is_connected = False
         self._address, self._ending = address, "was closed by the device."
         self._near, self._far = socket.socketpair()
+        self._near.setblocking(False)
         self.descriptor = self._near.fileno()
         threading.Thread(target=self._run, name=address.scheme, daemon=True).start()
 
@@ -42,7 +43,7 @@ class Relay(Transport):
 
     def offer(self, data: bytes) -> None:
         with suppress(OSError):  # The socket is full, or it is gone and the next read says so.
-            self._near.send(data, socket.MSG_DONTWAIT)
+            self._near.send(data)
 
     def close(self) -> None:
         self._near.close()

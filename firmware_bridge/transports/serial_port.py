@@ -51,7 +51,6 @@ class SerialPort(Transport):
             os.write(self.descriptor, data)
 
     def set_baud(self, baud: int) -> None:
-        """Change speed without opening again, which restarts some boards. Raises PortError."""
         try:
             _configure(self.descriptor, self._line._replace(baud=baud))
             termios.tcflush(self.descriptor, termios.TCIFLUSH)

@@ -9,12 +9,8 @@ from firmware_bridge.transports.relay import CONNECT_TIMEOUT_S, Relay
 from firmware_bridge.transports.transport import Address, LineSettings
 
 # A device that loses power or its cable never closes its connection. These options end it after 10 s without an answer.
-_OPTIONS = {
-    socket.TCP_KEEPIDLE: 4,
-    socket.TCP_KEEPINTVL: 2,
-    socket.TCP_USER_TIMEOUT: 10_000,
-    socket.TCP_NODELAY: 1,
-}
+_WANTED = {"TCP_KEEPIDLE": 4, "TCP_KEEPINTVL": 2, "TCP_USER_TIMEOUT": 10_000, "TCP_NODELAY": 1}
+_OPTIONS = {getattr(socket, name): value for name, value in _WANTED.items() if hasattr(socket, name)}
 
 
 class TcpConnection(Relay):

@@ -9,12 +9,13 @@ from urllib.parse import urlsplit
 import msgspec
 
 from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.platforms import is_linux
 
 DEFAULT_BAUD = 115_200
 MAX_BAUD = 12_000_000
 
 TRANSPORTS = {
-    "": "firmware_bridge.transports.serial_port:SerialPort",
+    "": f"firmware_bridge.transports.{'serial_port:SerialPort' if is_linux() else 'com_port:ComPort'}",
     "tcp": "firmware_bridge.transports.tcp:TcpConnection",
     "mqtt": "firmware_bridge.transports.mqtt:MqttSubscription",
     "slcan": "firmware_bridge.transports.slcan:SlcanPort",
@@ -113,12 +114,19 @@ class Transport(ABC):
     def offer(self, data: bytes) -> None:
         """Send only what the device takes at once. This is for messages that repeat, and never waits."""
 
+    def set_baud(self, baud: int) -> None:  # noqa: B027  (only a serial port has one)
+        """Change speed without opening again, which restarts some boards. Raises PortError."""
+
     @abstractmethod
     def close(self) -> None: ...
 
 
 def open_transport(address: Address, line: LineSettings) -> Transport:
     """Raises PortError."""
+    if address.is_can_bus and not is_linux():
+        raise PortError(
+            f"Reading {address} needs Linux. Record the bus with your adapter's own tool, and give the log."
+        )
     transport: type[Transport] = pkgutil.resolve_name(TRANSPORTS.get(address.scheme, _OTHER_SCHEMES))
     return transport(address, line)
 

@@ -24,8 +24,9 @@ from edge.monitors.kinds import NO_BUNDLE
 from edge.probe.identify import identify
 from edge.recordings.conversion import Conversion
 from edge.recordings.output import event_line
-from edge.recordings.reader import open_recordings
+from edge.recordings.reader import LogFiles
 from edge.recordings.recording import LogOptions
+from edge.recordings.table_files import TableFile
 from edge.scoring.facts import SourceFacts
 from edge.scoring.pipeline import Pipeline
 from edge.scoring.records import encode_lines
@@ -112,8 +113,9 @@ def log_file(data):
     """Whatever format the bytes announce, through the join and into a table: GPX, TOA5, ICARTT and the others."""
     options = LogOptions(SourceFacts(period_s=1.0 if len(data) % 2 else None))
     with contextlib.suppress(RoadwatchError):
-        conversion = Conversion(None)
-        conversion.write(open_recordings([_as_file(data)], options), io.BytesIO())
+        conversion = Conversion()
+        parts = conversion.parts(LogFiles([_as_file(data)], options))
+        TableFile(Path("table.csv"), io.BytesIO()).write(parts, conversion.headings)
         list(conversion.account())
 
 

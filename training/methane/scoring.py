@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import f1_score, roc_auc_score
 
 from edge.monitors.methane.verdict import FOE_LEVELS
+from edge.system.jobs import jobs
 from firmware_bridge.frames import Floats
 from training.intervals import Estimate, ratio_of_sums, share
 from training.methane.classifiers import FittedClassifier
@@ -101,6 +102,6 @@ def outcome_on_unseen_periods(fit: Fit, survey: LabelledSurvey) -> Predictions:
     def predict(test: NDArray[np.bool_]) -> None:
         probabilities[test] = fit(survey.values[~test], survey.labels[~test]).probabilities(survey.values[test])
 
-    with ThreadPool() as pool:  # Each fit is on one thread, so the machine never changes the figures.
+    with ThreadPool(jobs()) as pool:  # Each fit is on one thread, so the machine never changes the figures.
         pool.map(predict, [folds == fold for fold in np.unique(folds)])
     return Predictions(survey.labels, probabilities, survey.periods)

@@ -7,12 +7,12 @@ from itertools import product
 
 import numpy as np
 
+from edge.system.progress import track
 from firmware_bridge.frames import Floats
 from training.methane.classifiers import CLASSIFIERS, ClassifierKind, FittedClassifier, ModelSize
 from training.methane.features import ENVIRONMENT, FEATURE_SETS
 from training.methane.scoring import Predictions, RandomSplit, outcome_on, outcome_on_unseen_periods
 from training.methane.survey import Indices, LabelledSurvey
-from training.progress import track
 
 BOOSTING_DEPTHS = range(2, 13, 2)
 BOOSTING_ROUNDS = range(50, 401, 50)
@@ -51,11 +51,12 @@ def run_study(survey: LabelledSurvey, seed: int) -> PaperStudy:
     split = RandomSplit.of(survey.labels, seed)
     feature_sets = [name for name in FEATURE_SETS if name != ENVIRONMENT or survey.values.shape[1] > 1]
     comparisons = []
-    for feature_set, classifier in track(list(product(feature_sets, CLASSIFIERS.values())), "Comparing classifiers"):
+    pairs = list(product(feature_sets, CLASSIFIERS.values()))
+    for feature_set, classifier in track(pairs, "Comparing classifiers", len(pairs)):
         fit = partial(classifier.fit, classifier.paper_size, seed=seed, fit_features=FEATURE_SETS[feature_set])
         at_random = outcome_on(fit(survey.values[split.training], survey.labels[split.training]), survey, split.test)
         comparisons.append(ClassifierResult(feature_set, classifier, at_random, outcome_on_unseen_periods(fit, survey)))
-    searches = {name: _search(name, survey, split, seed) for name in track(_GRIDS, "Searching parameters")}
+    searches = {name: _search(name, survey, split, seed) for name in track(_GRIDS, "Searching parameters", len(_GRIDS))}
     return PaperStudy(comparisons, searches)
 
 

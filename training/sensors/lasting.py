@@ -16,8 +16,8 @@ from edge.monitors.sensors.samples import BASELINE_SAMPLES, Sample, SensorsState
 from edge.monitors.sensors.stuck import StuckWatch
 from edge.scoring.alarms import Alarms
 from edge.scoring.monitor import LoadedModel
+from edge.system.progress import track
 from firmware_bridge.frames import Floats
-from training.progress import track
 from training.rows import blocks_of
 from training.table import Table
 

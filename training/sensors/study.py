@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from edge.monitors.sensors.monitor import SensorsSpec
 from edge.monitors.sensors.paper import PaperRecipe
 from edge.scoring.monitor import LoadedModel
-from training.progress import track
+from edge.system.progress import track
 from training.report import ModelReport
 from training.sensors.fit import Uncalibrated
 from training.sensors.history import HealthyHistory

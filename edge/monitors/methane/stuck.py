@@ -14,6 +14,7 @@ _CHANGES_TO_KNOW_IT_MOVES = 50
 _STUCK_AFTER_S = 60.0
 _FINE_VALUE_STUCK_AFTER_S = 600.0
 _STUCK_AFTER_LONGEST_STANDS = 10.0
+_SHORTEST_NOTED_STAND_S = _STUCK_AFTER_S / _STUCK_AFTER_LONGEST_STANDS  # A shorter one would change no verdict.
 _LONGEST_HEALTHY_STAND_S = 180.0  # Without this cap, one long stand would leave a vehicle unwatched for good.
 
 
@@ -48,7 +49,7 @@ class StuckAnalyserWatch:
         if ppm == self._ppm:
             is_stuck = self._alarms.open or (self._stood_s > _STUCK_AFTER_S and self._has_stood_too_long())
             return self._raise_fault(verdict) if is_stuck else []
-        if not self._alarms.open and self._stood_s > state.longest_stand_s:
+        if self._stood_s > _SHORTEST_NOTED_STAND_S and self._stood_s > state.longest_stand_s and not self._alarms.open:
             state.longest_stand_s = min(self._stood_s, _LONGEST_HEALTHY_STAND_S)
         if state.changes < _CHANGES_TO_KNOW_IT_MOVES:
             state.changes += 1

@@ -112,14 +112,22 @@ class OnALine:
         """Of all its threads, on a line that sends as fast as it is read."""
         frames = list(islice(self._frames, most_frames))
         writer = threading.Thread(target=self._write, args=[b"".join(frames)])
-        cpu_clock = ~self._process.pid << 3 | 2  # As clock_getcpuclockid makes it.
-        before_s, records = time.clock_gettime(cpu_clock), 0
+        before_s, records = self.cpu_s(), 0
         writer.start()
         while records < len(frames):
             records += self._read_records()
         writer.join()
         time.sleep(0.2)  # For the journal's queue.
-        return (time.clock_gettime(cpu_clock) - before_s) / len(frames)
+        return (self.cpu_s() - before_s) / len(frames)
+
+    def cpu_s(self):
+        return time.clock_gettime(~self._process.pid << 3 | 2)  # As clock_getcpuclockid makes it.
+
+    def send(self):
+        """One frame, without waiting for its record."""
+        self._write(next(self._frames))
+        while select.select([self._output], [], [], 0)[0]:
+            self._read_records()
 
     def peak_mib(self):
         return peak_mib(self._process)

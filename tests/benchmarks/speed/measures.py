@@ -23,8 +23,10 @@ CONTENDERS = ("roadwatch", "careful", "usual")
 ROUNDS = 3
 _FRAMES = 30_000
 _USUAL_FRAMES = 400  # It is so slow that more would only take time.
-_QUIET_FRAMES = 100
-_PACED_FRAMES = {10: 400, 100: 2000}
+_QUIET_FRAMES = 25
+_PACED_RATES_HZ, _PACED_S = (10, 100), 8
+_LATENCY_FRAMES = 200
+_MANY_LOGS, _MANY_FRAMES = 300, 900_000
 
 
 def _beside(ours, theirs, spec=",.0f"):
@@ -57,7 +59,9 @@ def cpu(folder, streams, _data):
         without_journal = statistics.median(_cpu_us(NO_JOURNAL, folder, stream) for _ in range(ROUNDS))
         for name in CONTENDERS[:2] * ROUNDS + CONTENDERS[2:]:
             with OnALine(name, folder, stream) as contender:
-                _paced_us([contender], 100, _QUIET_FRAMES)
+                for _ in range(_QUIET_FRAMES):
+                    contender.latency_s()
+                    time.sleep(0.04)
                 quiet_peaks[name].append(contender.peak_mib())
                 micros[name].append(1e6 * contender.cpu_s_a_frame(_USUAL_FRAMES if name == "usual" else _FRAMES))
                 peaks[name].append(contender.peak_mib())
@@ -70,7 +74,7 @@ def cpu(folder, streams, _data):
         cells = [_beside(ours, other, ",.1f") for other in theirs]
         cpu_rows.append([stream, f"{ours:.1f}", *cells, f"{without_journal:.1f}"])
     beside_floor = {
-        "Peak resident MiB, 100 Hz": {name: max(quiet_peaks[name]) for name in peaks},
+        "Peak resident MiB, quiet line": {name: max(quiet_peaks[name]) for name in peaks},
         "Peak resident MiB, saturated line": {name: max(peaks[name]) for name in peaks},
         "Start to first record, ms": {name: 1e3 * statistics.median(starts[name]) for name in starts},
     }
@@ -87,27 +91,45 @@ def _cpu_us(name, folder, stream):
         return 1e6 * contender.cpu_s_a_frame(_FRAMES)
 
 
+def paced(folder, streams, _data):
+    """CPU at the rates that vehicles give, with frames sent by the clock."""
+    rows = []
+    for stream in streams:
+        row = [stream]
+        for rate_hz in _PACED_RATES_HZ:
+            with ExitStack() as running:
+                contenders = [running.enter_context(OnALine(name, folder, stream)) for name in CONTENDERS[:2]]
+                _send_paced(contenders, rate_hz, 2)
+                before_s = [each.cpu_s() for each in contenders]
+                _send_paced(contenders, rate_hz, _PACED_S)
+                ours, theirs = (100 * (c.cpu_s() - s) / _PACED_S for c, s in zip(contenders, before_s, strict=True))
+            row += f"{ours:.2f}", _beside(ours, theirs, ".2f")
+        rows.append(row)
+    headings = [heading for rate_hz in _PACED_RATES_HZ for heading in (f"roadwatch, {rate_hz} Hz", "careful")]
+    return markdown_table(["CPU, % of a core", *headings], rows)
+
+
+def _send_paced(contenders, rate_hz, seconds):
+    start_s = time.monotonic()
+    for turn, contender in enumerate(contenders * rate_hz * seconds):
+        time.sleep(max(start_s + turn / rate_hz / len(contenders) - time.monotonic(), 0))
+        contender.send()
+
+
 def latency(folder, streams, _data):
+    """At 10 Hz. A faster line adds the rest between reads."""
     rows = []
     for stream in streams:
         with ExitStack() as running:
             contenders = [running.enter_context(OnALine(name, folder, stream)) for name in CONTENDERS]
-            for rate_hz, frames in _PACED_FRAMES.items():
-                ours, *theirs = _paced_us(contenders[:2], rate_hz, frames) + _paced_us(
-                    contenders[2:], rate_hz, frames // 4
-                )
-                cells = [" / ".join(map(_beside, ours, other)) for other in theirs]
-                rows.append([f"{stream}, {rate_hz} Hz", f"{ours[0]:,.0f} / {ours[1]:,.0f}", *cells])
+            latencies_s = [[] for _ in contenders]
+            for contender, measured_s in list(zip(contenders, latencies_s, strict=True)) * _LATENCY_FRAMES:
+                measured_s.append(contender.latency_s())
+                time.sleep(0.1 / len(contenders))
+        ours, *theirs = (1e6 * np.percentile(measured_s, [50, 99]) for measured_s in latencies_s)
+        cells = [" / ".join(map(_beside, ours, other)) for other in theirs]
+        rows.append([stream, f"{ours[0]:,.0f} / {ours[1]:,.0f}", *cells])
     return markdown_table(["Last byte to record, µs: median / 99th percentile", *CONTENDERS], rows)
-
-
-def _paced_us(contenders, rate_hz, frames):
-    latencies_s = [[] for _ in contenders]
-    for _ in range(frames):
-        for contender, measured_s in zip(contenders, latencies_s, strict=True):
-            measured_s.append(contender.latency_s())
-            time.sleep(max(1 / rate_hz / len(contenders) - measured_s[-1], 0))
-    return [1e6 * np.percentile(measured_s, [50, 99]) for measured_s in latencies_s]
 
 
 def trees(folder, _streams, data):
@@ -156,6 +178,31 @@ def score(folder, streams, _data):
     return markdown_table(["`score`, with start-up", "roadwatch", "Ten times the input", "careful, on that"], rows)
 
 
+def many_logs(folder, streams, _data):
+    """Each set of public logs, cut into 300 files. The careful script reads the same rows as one file."""
+    rows, logs = [], folder / "many"
+    for stream in streams[::2]:
+        logs.mkdir()
+        frames = stream.frames * max(_MANY_FRAMES // len(stream.frames), 1)
+        for number, rows_of_one in enumerate(np.array_split(np.arange(len(frames)), _MANY_LOGS)):
+            own = frames[rows_of_one[0] : rows_of_one[-1] + 1]
+            (logs / f"{number:03}.log").write_bytes(stream.preamble + b"".join(own))
+        (whole := folder / "large.log").write_bytes(stream.preamble + b"".join(frames))
+        careful_s = score_file([*PEER, "careful", folder, stream.monitor, "text", whole])[0]
+        bundle = folder / "all.bundle"
+        commands = {
+            "score": ["score", logs, "--bundle", bundle],
+            "convert": ["convert", logs, "-o", folder / "out.csv"],
+            "compare": ["compare", bundle, bundle, logs],
+        } | ({"map": ["map", logs, "-o", folder / "out.html"]} if stream.monitor == "methane" else {})
+        for name, command in commands.items():
+            one_s, two_s = (score_file([OURS, *command, "--jobs", str(jobs)])[0] for jobs in (1, 2))
+            cells = f"{two_s:.1f}", _beside(two_s, one_s, ".1f"), _beside(two_s, careful_s, ".1f") * (name == "score")
+            rows.append([f"`{name}`, {stream.monitor}, {len(frames):,} rows", *cells])
+        shutil.rmtree(logs)
+    return markdown_table([f"{_MANY_LOGS} logs, s", "Two processors", "One", "careful"], rows)
+
+
 def training(folder, _streams, data):
     sets = [
         *training_logs(data).items(),
@@ -178,4 +225,7 @@ def _train_and_export_s(kind, logs, folder):
     return seconds
 
 
-MEASURES = {measure.__name__: measure for measure in (agreement, cpu, profile, latency, trees, score, training)}
+MEASURES = {
+    measure.__name__: measure
+    for measure in (agreement, paced, cpu, profile, latency, trees, score, many_logs, training)
+}

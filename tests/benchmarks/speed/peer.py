@@ -53,7 +53,8 @@ def usual_models(folder):
         pull = (kpca["loadings"] @ (scores * kpca["weights"]) + centring) * kernel
         residuals = 2 * (point[0] * pull.sum() - pull @ kpca["basis"]) @ kpca["whitening"] / kpca["residual_sd"]
         relative = (residuals - kpca["usual_residuals"]) / np.sqrt(q + kpca["q_floor"])
-        return np.append((np.append(relative, relative**2) - kpca["centres"]) * kpca["gains"], q)
+        levels = 0.1 * ((np.array(row) - kpca["level_middles"]) / kpca["level_limits"]).clip(-2, 2)
+        return np.concatenate([(np.append(relative, relative**2) - kpca["centres"]) * kpca["gains"], levels, [q]])
 
     return {
         "aps": lambda row: float(fitted["aps"].predict_proba(np.array([row], np.float32))[0, 1]),
@@ -119,7 +120,7 @@ def sensors_monitor(model, settings):
     names, count = settings["columns"], len(settings["columns"])
     lowest, highest, stuck_limits = settings["lowest"], settings["highest"], settings["stuck_frames"]
     kept = 1 - np.array(settings["rates"])
-    averages, still, last, q = np.zeros(2 * count), np.zeros(count), np.full(count, np.inf), settings["usual_q"]
+    averages, still, last, q = np.zeros(3 * count), np.zeros(count), np.full(count, np.inf), settings["usual_q"]
 
     def judge(_time_s, row):
         nonlocal averages, still, last, q
@@ -131,8 +132,8 @@ def sensors_monitor(model, settings):
         culprit = None
         if (suspects := (values < lowest) | (values > highest) | (still > stuck_limits)).any():
             culprit = names[suspects.argmax()]
-        elif averages.max() > 1 or averages[:count].min() < -1:
-            culprit = names[(averages[count:] * settings["square_limits"]).argmax()]
+        elif averages.max() > 1 or averages[:count].min() < -1 or averages[-count:].min() < -1:
+            culprit = names[(averages[count:-count] * settings["square_limits"]).argmax()]
         return {"fault": culprit is not None, "sensor": culprit, "q": q, "q_limit": settings["q_limit"]}
 
     return judge

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from edge.monitors.kinds import NO_BUNDLE
 from edge.recordings.clips import ClipTitle
-from edge.recordings.reader import open_recordings
+from edge.recordings.reader import LogFiles
 from edge.recordings.recording import LogOptions
 from export.compare.command import WORSE_EXIT_CODE, compare
 from export.compare.outcome import Outcome
@@ -54,12 +54,12 @@ def test_the_same_alarms_are_no_worse_though_they_begin_a_frame_apart(run):
     assert (methane["old"]["frames_in_alarm"], methane["new"]["frames_in_alarm"]) == (2, 1)
 
 
-@pytest.mark.parametrize(("vehicle", "last_frame"), [("van-1", 1399), ("van-2", 699)])
+@pytest.mark.parametrize(("vehicle", "last_frame"), [("van-1", (1, 699)), ("van-2", (0, 699))])
 def test_a_fault_that_stays_open_lasts_through_its_own_vehicles_next_log(tmp_path, vehicle, last_frame):
     for day, name in enumerate(["van-1", vehicle]):
         rows = (f"{START_S + 86_400 * day + row},2.00013,{name}\n" for row in range(700))
         (tmp_path / f"{day}.csv").write_text("time,CH4 (ppm),vehicle\n" + "".join(rows))
-    stuck = Outcome(NO_BUNDLE, open_recordings([tmp_path], LogOptions())).episodes["methane"][0]
+    stuck = Outcome(NO_BUNDLE, LogFiles([tmp_path], LogOptions())).episodes["methane"][0]
     assert (stuck.event.event, stuck.last_frame) == ("fault_raised", last_frame)
 
 

@@ -75,7 +75,7 @@ def test_the_public_survey_meets_the_papers_accuracy_and_its_model_fits_as_estim
     assert float(re.search(r"random split it is right on ([\d.]+)%", said)[1]) >= 95
     with chromium() as browser:
         level, foe_level = assert_reads_on_a_phone(browser, tmp_path / "model/report.html")
-    assert level.startswith("Deploy it, and act on level.")
+    assert level.startswith("Deploy it, and act on its methane level.")
     assert re.match(r"Do not act on foe_level.\s+On unseen days.* worse than guessing", foe_level)
     roadwatch("export", tmp_path / "model", "-o", tmp_path / "survey.bundle")
     with open_archive(tmp_path / "survey.bundle") as archive:
