@@ -104,7 +104,7 @@ class BatchBuilder:
 
 
 def compress(encoded: bytes) -> bytes:
-    return zlib.compress(encoded, level=1)
+    return zlib.compress(encoded)
 
 
 def decode_batch(stored: bytes) -> Batch:

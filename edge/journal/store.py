@@ -22,7 +22,7 @@ RESENT_AT_ONCE = 256
 RESENT_AGAIN_BYTES_A_DAY = 2**20
 """Each event is sent again once for the asking. Further copies share this, for each day that the daemon runs."""
 _ENVELOPE_BYTES = 320  # A message takes this beyond its event's record.
-_PAGE_BYTES = 4096
+_NEW_PAGE_BYTES = 1024  # Each commit rewrites a few pages whole, so small ones spare the card.
 _MAX_LOG_BYTES = 2 * 2**20
 _MAX_CHECKED_BYTES = 16 * 2**20  # Checking a larger file would hold up the first alarm. Its damage is found in use.
 _BUSY_TIMEOUT_S = 0.25
@@ -59,7 +59,7 @@ class JournalStore:
         self._log_bytes = min(max_bytes // 8, _MAX_LOG_BYTES)
         self._max_bytes = max_bytes - 2 * self._log_bytes  # The cap covers the log, which overshoots by one commit.
         self._last_fetched = 0
-        self._installation, self._repaid_s = "", time.monotonic()
+        self._installation, self._repaid_s, self._page_bytes = "", time.monotonic(), _NEW_PAGE_BYTES
         self.backlog = self.unsent_dropped = 0
         self._db = sqlite3.connect(path, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
 
@@ -73,13 +73,14 @@ class JournalStore:
         is_small = self._path.stat().st_size <= _MAX_CHECKED_BYTES
         if is_small and self._db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
             raise UnusableJournalError("it fails its integrity check")
+        self._page_bytes = _NEW_PAGE_BYTES if is_new else self._value("PRAGMA page_size")
         self._db.executescript(f"""
-            PRAGMA page_size = {_PAGE_BYTES};
+            PRAGMA page_size = {self._page_bytes};
             PRAGMA synchronous = FULL;
             PRAGMA secure_delete = OFF;  -- Debian's default writes zeros over all that is dropped, doubling the wear.
             {SCHEMA if is_new else ""}
             PRAGMA journal_mode = WAL;
-            PRAGMA wal_autocheckpoint = {self._log_bytes // _PAGE_BYTES};
+            PRAGMA wal_autocheckpoint = {self._log_bytes // self._page_bytes};
             PRAGMA journal_size_limit = {2 * self._log_bytes};
         """)
         migrate(self._db, version)
@@ -120,7 +121,7 @@ class JournalStore:
             self._db.executemany("REPLACE INTO states VALUES (?, ?, ?)", [(*key, states[key]) for key in states])
             written = 0
             for batch in batches:
-                if not self._drop_frames_until(room_for_frames - len(batch) - _PAGE_BYTES):
+                if not self._drop_frames_until(room_for_frames - len(batch) - self._page_bytes):
                     break
                 self._db.execute("INSERT INTO batches (run, data) VALUES (?, ?)", (run, batch))
                 written += 1
@@ -136,7 +137,7 @@ class JournalStore:
 
     def make_room(self, size_bytes: int) -> bool:
         """Drop the oldest frames to make room, inside the caller's transaction. Returns whether there is room."""
-        return self._drop_frames_until(self._room_beside_reserve() - size_bytes - _PAGE_BYTES)
+        return self._drop_frames_until(self._room_beside_reserve() - size_bytes - self._page_bytes)
 
     def next_unsent(self, count: int) -> list[Entry]:
         """Return the oldest undelivered events that have not been fetched since the journal was opened."""
@@ -235,7 +236,7 @@ class JournalStore:
         return unsent
 
     def _used_bytes(self) -> int:
-        return (self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")) * _PAGE_BYTES
+        return (self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")) * self._page_bytes
 
     def _log_size(self) -> int:
         return self._log_path.stat().st_size if self._log_path.exists() else 0
