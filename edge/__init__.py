@@ -5,4 +5,4 @@ import os
 # onnxruntime reads this as it is imported, and otherwise stores a device id and uploads telemetry.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"

@@ -79,3 +79,11 @@ def test_the_portable_serial_port_reads_writes_and_changes_speed():
         assert port.read() == b"!"
     with pytest.raises(PortError, match="COM99 cannot be opened"):
         ComPort(Address("COM99"), LineSettings())
+
+
+@pytest.mark.parametrize("system", ["x86_64-pc-windows-msvc", "aarch64-apple-darwin"])
+def test_the_workstation_install_resolves_to_wheels(system):
+    resolve = ["pip", "compile", "pyproject.toml", "--extra=train", "--only-binary=:all:", "--python-platform", system]
+    environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
+    pins = subprocess.check_output([sys.executable, "-m", "uv", *resolve], cwd=PROJECT, env=environment, text=True)
+    assert ("\nxgboost==" in pins, "\npsutil==" in pins) == (True, "windows" in system)

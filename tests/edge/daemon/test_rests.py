@@ -23,12 +23,12 @@ def line(tmp_path):
     (config := tmp_path / "config.toml").write_text(f'[sources.a]\nport = "{os.ttyname(port)}"\nformat = "csv"\n')
     source = Source("a", load_config(config).sources["a"], SourceStates(), 1000.0)
     source.open()
-    os.write(device, b"CH4 (ppm),note\n")
+    os.write(device, b"CH4 (ppm),CO2\n")
 
-    def send(rate_hz, seconds, note=b"a"):
+    def send(rate_hz, seconds, padding=0):
         sent_s, arrived_s, reads, unread = 1000 + np.arange(1, rate_hz * seconds + 1) / rate_hz, [], 0, 0
         for number, now_s in enumerate(sent_s.tolist(), 1):
-            unread += os.write(device, b"2.0,%b\n" % note)
+            unread += os.write(device, b"2.0,%b400\n" % (b" " * padding))
             if now_s >= source.rests_until_s - 1e-9:
                 wait_until(lambda: waiting_bytes(port) >= unread, "the terminal")  # noqa: B023
                 arrived_s += [
@@ -53,6 +53,7 @@ def test_at_100_hz_five_frames_share_a_read_and_each_keeps_its_arrival(line):
     assert (len(arrived_s) > 490, arrived_s[20:]) == (True, pytest.approx(sent_s[20:], abs=1e-3, rel=0))
 
 
-@pytest.mark.parametrize(("rate_hz", "note"), [(10, b"a"), (25, b"a"), (100, b"a" * 2000)], ids=["10", "25", "flood"])
-def test_a_slow_line_and_one_that_would_fill_its_port_are_read_at_once(line, rate_hz, note):
-    assert line(rate_hz, 3, note)[2] == 3 * rate_hz
+@pytest.mark.parametrize(("rate_hz", "padding"), [(10, 0), (25, 0), (100, 2000)])
+def test_a_slow_line_and_one_that_would_fill_its_port_are_read_at_once(line, rate_hz, padding):
+    _, arrived_s, reads = line(rate_hz, 3, padding)
+    assert len(arrived_s) == reads == 3 * rate_hz

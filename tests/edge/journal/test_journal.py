@@ -148,12 +148,12 @@ def test_the_outbox_gives_each_event_once_and_again_after_a_restart_unless_it_wa
         assert [entry.message_id for entry in restarted.next_unsent(9)] == ["run-0", "run-4"]
 
 
-@pytest.mark.parametrize("offset", [0, 4096, 3 * 4096])
+@pytest.mark.parametrize("offset", [0, 1024, 3 * 1024])
 def test_a_damaged_journal_is_set_aside_unchanged_and_a_new_one_takes_the_events(path, offset):
     write_run(path, events=[event(1)])
     with path.open("r+b") as file:
         file.seek(offset)
-        file.write(b"\xff" * 4096)
+        file.write(b"\xff" * 1024)
     damaged = path.read_bytes()
     [notice] = write_run(path, events=[event(2)]).notices
     assert (path.parent / notice.file).read_bytes() == damaged
