@@ -23,7 +23,7 @@ _NOT_LOGS = {
     b"\xff\xfe": "it is UTF-16 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8')",
     b"\xfe\xff": "it is UTF-16 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8')",
 }
-_JSON_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{|\{\s*?\n\s*")')
+_JSON_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{|\{[^\S\n]*+\n\s*+")')
 
 
 def cause_of(error: FormatError) -> str:

@@ -30,7 +30,7 @@ _MAX_DISORDER_S = 1.0  # The stamps of two interfaces in one log may cross a lit
 # Any other line fills the last group.
 LINES = re.compile(
     rb"^(?:(?:\xef\xbb\xbf)?[ \t]*\((\d{1,12}\.\d{1,3})\d*\)[ \t]+(\S{1,64}[ \t]{1,16}(?:[RT]X [-B] [-E] {1,16})?"
-    rb"(?:[0-9A-F]{8}|[0-9A-F]{3}))(?:##[0-9A-F]|#| +\[\d+\] *)([0-9A-F ]*)(?:[RT'\t].*)?$|(.+))",
+    rb"(?:[0-9A-F]{8}|[0-9A-F]{3}))(?:##[0-9A-F]|#| +\[\d+\] *+)([0-9A-F ]*+)(?:[RT'\t].*)?$|(.+))",
     re.MULTILINE,
 )
 

@@ -19,6 +19,7 @@ _EXTENDED, _MAX_STANDARD_ID = 0x8000_0000, 0x7FF
 _NO_MESSAGE = 0xC000_0000  # Vector's tools keep unused signals under this id.
 _MAX_LINES_TRIED, _MAX_PAGES = 600, 4096
 _COMMENT = re.compile(r'^[ \t]*CM_[ \t][^"\n]{0,300}\s?".{0,8192}?"[ \t]*;?[ \t]*$', re.MULTILINE | re.DOTALL)
+_BREAK_IN_VALUES = re.compile(r'(?<!\s)[^\S\n]*+\n\s*+(?=-?\d+\s+")')  # A list of named values may span lines.
 _ATTRIBUTES = r'"(?:VFrameFormat|ProtocolType|System(?:Message|Signal)LongSymbol)"'
 _SETTING = re.compile(rf'(?:BA_DEF_|BA_DEF_DEF_)\s+(?:\w+\s+)?{_ATTRIBUTES}|BA_\s+"ProtocolType"').match
 _OF_A_MESSAGE = re.compile(
@@ -51,7 +52,7 @@ class DbcText:
         own: dict[int, list[str]] = {}
         about: defaultdict[int, list[str]] = defaultdict(list)
         current: list[str] = []
-        for line in map(str.strip, re.sub(r'\n\s*(?=-?\d+\s+")', " ", _COMMENT.sub("", text)).splitlines()):
+        for line in map(str.strip, _BREAK_IN_VALUES.sub(" ", _COMMENT.sub("", text)).splitlines()):
             if found := _OF_A_MESSAGE(line):
                 can_id = int(found[2]) | _EXTENDED * (int(found[2]) > _MAX_STANDARD_ID)  # Some files forget this flag.
                 line = f"{found[1]}{can_id} {found[4] if line.startswith('BA_') else _named(found[4])}"
