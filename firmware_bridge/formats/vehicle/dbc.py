@@ -28,6 +28,8 @@ _MEANS_ABSENT = re.compile(r"avail|reserved|^n/?a$|^sna$|no ?action|care|not ?(?
 _NAMED_IN_A_WARNING = 5
 _LARGEST_RAW = 1e100  # A signal may be so wide that no float holds it.
 
+_last_parsed: dict[int, DbcText] = {}
+
 
 class Dbc:
     def __init__(self, path: Path, chosen: Sequence[str]) -> None:
@@ -109,7 +111,7 @@ def load_dbc(path: Path) -> DbcText:
     try:
         if path.stat().st_size > MAX_DBC_BYTES:
             raise RoadwatchError(f"it is over the limit of {MAX_DBC_BYTES // 2**20} MiB")
-        file = DbcText(path.read_text("utf-8-sig", errors="replace"))
+        file = _parse_once(path.read_text("utf-8-sig", errors="replace"))
         if not file.messages:
             raise RoadwatchError(f"{file.left_out[0]!r} is damaged" if file.left_out else "it has 0 signals")
     except OSError as error:
@@ -121,6 +123,14 @@ def load_dbc(path: Path) -> DbcText:
         say_once(
             f"{path.name}: left out what cannot be read: {', '.join(map(repr, left_out[:_NAMED_IN_A_WARNING]))}{more}."
         )
+    return file
+
+
+def _parse_once(text: str) -> DbcText:
+    """Each log's decoder loads the same file, and cantools is slow. Only the hash is kept, as the text may be large."""
+    if not (file := _last_parsed.get(hash(text))):
+        _last_parsed.clear()
+        file = _last_parsed[hash(text)] = DbcText(text)
     return file
 
 

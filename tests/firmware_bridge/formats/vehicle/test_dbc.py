@@ -1,6 +1,7 @@
 import pytest
 
 from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.formats.vehicle.dbc import load_dbc
 from tests.firmware_bridge.formats.vehicle.buses import IDLING, broadcast, decoded, lines, reports_of, rows
 
 DBC = """VERSION ""
@@ -82,3 +83,10 @@ def test_a_signal_with_a_built_in_ones_name_and_unit_takes_its_place_too(tmp_pat
     )
     found = rows("18FF0021#10FFFFFFFFFFFFFF", IDLING, "18FF0021#11FFFFFFFFFFFFFF", dbc=str(tmp_path / "bus.dbc"))
     assert [row.get("engine_speed") for row in found] == [160, None, 170]
+
+
+def test_a_file_is_parsed_again_only_when_it_has_changed(tmp_path):
+    (path := tmp_path / "bus.dbc").write_text(DBC)
+    assert load_dbc(path) is load_dbc(path)
+    path.write_text(DBC.replace("Battery", "Storage"))
+    assert load_dbc(path).messages[0].name == "Storage"
