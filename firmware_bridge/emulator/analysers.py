@@ -1,8 +1,7 @@
 """Gas analysers that send rows with no names. Each fills its own columns from a log's, by name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from firmware_bridge.channels import CH4, POSITION, channel_of, find_column, find_columns, name_key
 from firmware_bridge.emulator.instrument import Instrument, PolledInstrument
@@ -26,9 +25,8 @@ def column_getters(headings: Sequence[str], channels: Sequence[Channel]) -> list
 
     def getter(position: int, column: Channel) -> ColumnGetter:
         index = find_column(column, channels)
-        if index is None and position in known:
-            index = find_column(known[position], channels)
         if position in known:
+            index = find_column(known[position], channels) if index is None else index
             return column_getter(channels, index, column.unit, known[position].unit)
         if index is None:
             usual = _HEALTHY_STATUS.get(name_key(column.name), 0.0)
@@ -65,11 +63,8 @@ class Picarro(PolledInstrument):
     """This plays a Picarro's command interface. Each frame is a reply, and is repeated until the next is measured."""
 
     error_reply = b"ERR:3001\t1970-01-01 00:00:00.000\n\r"
-
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        super().__init__(settings)
-        self._last_reply = b"ERR:3002\t1970-01-01 00:00:00.000\n\r"
-        self._status = b"963"
+    _last_reply = b"ERR:3002\t1970-01-01 00:00:00.000\n\r"
+    _status = b"963"
 
     def writer(self, channels: Sequence[Channel]) -> Writer:
         _, *headings = self.settings["columns"]

@@ -35,29 +35,18 @@ def distort(values: Floats, kind: SensorFaultKind, size: float, rng: np.random.G
             return np.where(missing, np.nan, next(iter(values[~missing]), np.nan))
 
 
-FaultKind = Literal[
-    SensorFaultKind,
-    "cut",
-    "lost",
-    "repeat",
-    "silence",
-    "unplug",
-    "burst",
-    "reboot",
-    "banner",
-    "headerless",
-    "freeze",
-    "step",
-    "slow",
-    "error",
-]
+_Damage = Literal["noise", "cut", "lost", "repeat"]
+_Outage = Literal["silence", "unplug", "burst"]
+_ClockFault = Literal["freeze", "step"]
+_ReplyFault = Literal["slow", "error"]
+FaultKind = Literal[SensorFaultKind, _Damage, _Outage, "reboot", "banner", "headerless", _ClockFault, _ReplyFault]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 SENSOR_FAULTS = get_args(SensorFaultKind)
-DAMAGE = ("noise", "cut", "lost", "repeat")
-OUTAGES = ("silence", "unplug", "burst")
-CLOCK_FAULTS = ("freeze", "step")
-REPLY_FAULTS = ("slow", "error")
+DAMAGE = get_args(_Damage)
+OUTAGES = get_args(_Outage)
+CLOCK_FAULTS = get_args(_ClockFault)
+REPLY_FAULTS = get_args(_ReplyFault)
 DEFAULT_SHARE = 0.1
 
 

@@ -73,7 +73,7 @@ def with_frame_faults(
 
 
 def with_odd_text(pieces: Iterable[Piece], faults: Sequence[InjectedFault]) -> Iterator[Piece]:
-    """Put banners between frames, and leave out what stands between them while the device is headerless."""
+    """Put banners between frames, and leave out all but the frames while the device is headerless."""
     banners_s = sorted((fault.at_s for fault in faults if fault.kind == "banner"), reverse=True)
     headerless = [fault for fault in faults if fault.kind == "headerless"]
     is_missed = False
@@ -83,7 +83,7 @@ def with_odd_text(pieces: Iterable[Piece], faults: Sequence[InjectedFault]) -> I
             yield Piece(BANNER, at_s=piece.at_s)
         if any(fault.covers(piece.at_s) for fault in headerless):
             is_missed |= not piece.is_frame
-            piece.data, piece.preamble = piece.data * piece.is_frame, b""
+            piece.data, piece.preamble = piece.data if piece.is_frame else b"", b""
         elif is_missed and piece.is_frame:
             is_missed = False
             yield Piece(piece.preamble, at_s=piece.at_s)
@@ -105,11 +105,9 @@ def with_outages(pieces: Iterable[Piece], faults: Sequence[InjectedFault]) -> It
         if burst := next((fault for fault in bursts if fault.covers(piece.at_s)), None):
             piece.at_s = burst.end_s  # A logger keeps what it measures during a pause, and sends it all at the end.
         # A burst goes out before the next pause begins, even at the same moment.
-        while (
-            coming
-            and coming[0].at_s <= piece.at_s
-            and not (burst and coming[0].begins and coming[0].at_s == piece.at_s)
-        ):
+        while coming and coming[0].at_s <= piece.at_s:
+            if burst and coming[0].begins and coming[0].at_s == piece.at_s:
+                break
             under_way += 1 if coming[0].begins else -1
             yield coming.popleft()
         if under_way:

@@ -62,7 +62,7 @@ class Emulator:
             port.unplug()
 
     def play(self) -> None:
-        """Wait for readers, send everything, and return once they have taken it, or on `stop`."""
+        """Wait for readers, send everything, and return once they have taken it, or `playing` ends."""
         pacer = Pacer(self._pace)
         labelled = (zip(repeat(port), stream) for port, stream in self._streams.items())
         self._due_s = time.monotonic()
@@ -79,10 +79,6 @@ class Emulator:
                     self._begin_or_end(port, item)
             self._drain()
 
-    def stop(self) -> None:
-        """End `play`, from another thread."""
-        self._stop.set()
-
     @contextmanager
     def playing(self) -> Iterator[Future[None]]:
         """Play in a thread for as long as the block lasts. The future is done when `play` has returned."""
@@ -91,7 +87,7 @@ class Emulator:
             try:
                 yield played
             finally:
-                self.stop()
+                self._stop.set()
             played.result()
 
     def _wait(self, wait_s: float) -> None:

@@ -157,7 +157,7 @@ class Terminal:
         return flushed
 
     def _discard_input(self) -> None:
-        """What a reader writes to a device that never listens must not fill the line, and block it."""
+        """Drop what a reader writes to a device that never listens, or the line would fill up and block the reader."""
         if not self._is_listening:
             self._flushed |= any(packet[0] & termios.TIOCPKT_FLUSHREAD for packet in self._packets())
 

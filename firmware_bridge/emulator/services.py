@@ -2,9 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
 
 from paho.mqtt.client import CONNACK, CONNECT, PINGREQ, PINGRESP, PUBLISH, SUBACK, SUBSCRIBE, topic_matches_sub
 
@@ -18,10 +17,8 @@ from firmware_bridge.limits import MAX_LINE_BYTES
 
 class _Service(Instrument):
     answers = True
-
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        super().__init__(settings)
-        self._heard, self._is_wanted = b"", False
+    _heard = b""
+    _is_wanted = False
 
     def connect(self) -> bytes:
         self._heard, self._is_wanted = b"", False

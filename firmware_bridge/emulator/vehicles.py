@@ -16,7 +16,7 @@ from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.vehicle import obd
 from firmware_bridge.formats.vehicle.can_logs import candump_lines
 from firmware_bridge.formats.vehicle.candump import LINES
-from firmware_bridge.formats.vehicle.signs import is_can_log, kind_of_can_log
+from firmware_bridge.formats.vehicle.signs import is_can_log
 from firmware_bridge.frames import Channel
 from firmware_bridge.limits import MAX_LINE_BYTES
 from firmware_bridge.logs import Log
@@ -43,16 +43,10 @@ class CanAdapter(Instrument):
 
 def _unstamped_frames(log: Log) -> Iterator[Piece]:
     with open_unpacked(log.path) as file:
-        head = file.read(MAX_LINE_BYTES)
-        file.seek(0)
-        if not is_can_log(head):
+        if not is_can_log(file.read(MAX_LINE_BYTES)):
             raise FormatError(f"{log.path} is not a CAN log, so an adapter cannot play it.")
-        lines = (
-            iter(lambda: file.readline(MAX_LINE_BYTES), b"")
-            if not kind_of_can_log(head)
-            else candump_lines(file, ReadOptions())
-        )
-        for line in lines:
+        file.seek(0)
+        for line in candump_lines(file, ReadOptions()):
             for stamp, place, spaced, _ in LINES.findall(line.rstrip().upper()):
                 id_digits = place.rpartition(b" ")[2].rpartition(b"\t")[2]
                 kind, digits = b"t" if len(id_digits) == 3 else b"T", spaced.replace(b" ", b"")

@@ -1,13 +1,11 @@
 """A log's own bytes, cut at its frames so that they can be paced and damaged one by one."""
 
-import functools
-import logging
 import re
 from collections.abc import Iterator
 from itertools import chain
 
 from firmware_bridge.emulator.line_faults import Piece
-from firmware_bridge.errors import FormatError
+from firmware_bridge.errors import FormatError, say_once
 from firmware_bridge.formats.registry import make_decoder
 from firmware_bridge.frames import Layout
 from firmware_bridge.limits import MAX_LINE_BYTES
@@ -15,9 +13,6 @@ from firmware_bridge.logs import Log, cause_of
 from firmware_bridge.transports.file import read_chunks
 
 _PACKETS = re.compile(rb"[^\0]*+\0|[^\0]+")
-
-log = logging.getLogger(__name__)
-_warn_once = functools.cache(log.warning)  # A loop comes to the same log again and again.
 
 
 def own_bytes(source: Log, *, more_follows: bool) -> Iterator[Piece]:
@@ -40,7 +35,7 @@ def own_bytes(source: Log, *, more_follows: bool) -> Iterator[Piece]:
                 layout, last_frame, rest = block.layout, rest[start:end], rest[end:]
                 yield Piece(last_frame, True, time_s, preamble=layout.preamble)
     except FormatError as error:
-        _warn_once(f"Sending lines as they are, without their times. {cause_of(error)}")
+        say_once(f"Sending lines as they are, without their times. {cause_of(error)}")
         is_decoded = False
     unfinished = b""
     for line in chain([rest], lines):

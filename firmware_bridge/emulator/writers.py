@@ -1,23 +1,21 @@
 """Writing frames in each format, so that our decoders read back the same channels, times and values."""
 
-import csv
-import io
 import math
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Literal, Protocol, get_args
 
 import pynmea2
 
 from firmware_bridge.channels import CH4, POSITION, channel_of, conversion, find_columns
 from firmware_bridge.errors import FormatError
+from firmware_bridge.formats.documents.rewriting import as_csv
 from firmware_bridge.formats.wire.encoder import WireEncoder
 from firmware_bridge.formats.wire.schema import Field
 from firmware_bridge.frames import Channel
 
 WrittenFormat = Literal["binary", "picarro", "csv", "lgr", "nmea"]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PICARRO_CELL_WIDTH = 25
 _LGR_CELL_WIDTH = 14
 
@@ -110,7 +108,7 @@ class _TableWriter:
 
 
 def _moment(time_s: float) -> datetime:
-    return _EPOCH + timedelta(seconds=time_s)
+    return datetime.fromtimestamp(time_s, UTC)
 
 
 def _heading(channel: Channel) -> str:
@@ -118,8 +116,8 @@ def _heading(channel: Channel) -> str:
 
 
 def _picarro_heading(channel: Channel) -> str:
-    is_its_own = channel.name in ("CH4", "CH4_dry") and channel.unit == CH4.unit
-    return channel.name if is_its_own else "_".join(_heading(channel).replace(" (", "(").split())
+    has_implied_unit = channel.name in ("CH4", "CH4_dry") and channel.unit == CH4.unit
+    return channel.name if has_implied_unit else "_".join(_heading(channel).replace(" (", "(").split())
 
 
 def _lgr_heading(channel: Channel) -> str:
@@ -128,9 +126,7 @@ def _lgr_heading(channel: Channel) -> str:
 
 
 def _csv_line(cells: list[str]) -> str:
-    line = io.StringIO()
-    csv.writer(line, lineterminator="\n").writerow(cells)
-    return line.getvalue()
+    return b"".join(as_csv([cells])).decode()
 
 
 def _picarro_line(cells: list[str]) -> str:
@@ -143,7 +139,7 @@ def _lgr_line(cells: list[str]) -> str:
 
 def _nmea_writer(channels: Sequence[Channel]) -> Writer:
     """Play a GPS receiver that sends an RMC sentence for each frame."""
-    *position, speed = find_columns(POSITION, channels)[:4]
+    *position, speed = find_columns(POSITION, channels)
     if None in position[:2]:
         raise FormatError("The nmea format carries positions, and the log has none. Choose another format.")
     knots = column_getter(channels, speed, "kn", usual_unit="m/s")

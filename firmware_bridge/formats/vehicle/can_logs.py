@@ -47,12 +47,13 @@ def candump_lines(file: BinaryIO, options: ReadOptions) -> Iterator[bytes]:
     """Raises FormatError."""
     kind = kind_of_can_log(file.read(MAX_LINE_BYTES))
     file.seek(0)
+    if kind is None:  # The log is candump's own.
+        return iter(partial(file.readline, MAX_LINE_BYTES), b"")
     if kind in ("blf", "mf4"):
-        yield from _message_lines(kind, file, options)
-        return
+        return _message_lines(kind, file, options)
     text = io.TextIOWrapper(file, "utf-8-sig", errors="replace")
     lines = (line.replace("\xa0", " ") for line in iter(partial(text.readline, MAX_LINE_BYTES), ""))
-    yield from _TEXT_READERS[kind or "table"](lines, options.zone())
+    return _TEXT_READERS[kind](lines, options.zone())
 
 
 def _message_lines(kind: str, file: Any, options: ReadOptions) -> Iterator[bytes]:
