@@ -16,13 +16,13 @@ CO2 = Channel("CO2", "ppm")
 LATITUDE = Channel("latitude", "deg")
 LONGITUDE = Channel("longitude", "deg")
 GPS_FIX = Channel("gps_fix")
-"""0 when the receiver has no fix."""
+"""This is 0 when the receiver has no fix."""
 SPEED = Channel("speed", "m/s")
 POSITION = (LATITUDE, LONGITUDE, GPS_FIX, SPEED)
 
 
 def _names_of_gas(*names: str) -> tuple[str, ...]:
-    """The wet reading comes before the dry one."""
+    """Return a gas's name keys, best first. A wet reading is preferred to a dry one."""
     amounts = ("", "avg", "mean", "conc", "concentration", "molefraction", "mixingratio", "level", "reading", "value")
     wet = [form for name in names for amount in amounts for form in (name + amount, amount + name)]
     return tuple(dict.fromkeys(name + state for state in ("", "wet", "dry", "d") for name in wet))
@@ -136,7 +136,7 @@ def find_column(wanted: Channel, columns: Sequence[Channel]) -> int | None:
 
 
 def find_columns(wanted: Sequence[Channel], columns: Sequence[Channel]) -> list[int | None]:
-    """`find_column` for many channels, in time that grows with their number alone."""
+    """`find_column` for many channels, with one pass over the columns."""
     if not wanted:
         return []
     last_to_first = list(enumerate(columns))[::-1]
@@ -146,11 +146,11 @@ def find_columns(wanted: Sequence[Channel], columns: Sequence[Channel]) -> list[
     loose |= {name_key(column.name): index for index, column in last_to_first}
 
     def find(channel: Channel) -> int | None:
-        keys = (name_key(channel.name), _bare_key(channel), *_OTHER_NAMES.get(channel, ()))
         if channel.name in exact:
             return exact[channel.name]
-        found = next(filter(loose.__contains__, (*keys, name_key(channel.name + channel.unit))), None)
-        return None if found is None else loose[found]
+        spellings = name_key(channel.name), _bare_key(channel)
+        keys = (*spellings, *_OTHER_NAMES.get(channel, ()), name_key(channel.name + channel.unit))
+        return next((loose[key] for key in keys if key in loose), None)
 
     return [find(channel) for channel in wanted]
 

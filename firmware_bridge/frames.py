@@ -1,7 +1,7 @@
 """Frames as every decoder gives them: in blocks, with numbers parsed only for the columns that are asked for."""
 
 from collections.abc import Sequence
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import msgspec
 import numpy as np
@@ -68,8 +68,32 @@ class ArrayCells:
         return ArrayCells(self._values[rows])
 
 
+class RowReader(Protocol):
+    """This has the methods of `Cells`, and is handed the rows with each call."""
+
+    def numbers(self, columns: tuple[int, ...], rows: list[Any]) -> Floats: ...
+
+    def text(self, column: int, rows: list[Any]) -> list[str]: ...
+
+
+class LazyCells(msgspec.Struct):
+    """Cells that stay as they came, in packets or in rows of text, until a column is asked for."""
+
+    reader: RowReader
+    rows: list[Any]
+
+    def numbers(self, columns: tuple[int, ...]) -> Floats:
+        return self.reader.numbers(columns, self.rows)
+
+    def text(self, column: int) -> list[str]:
+        return self.reader.text(column, self.rows)
+
+    def __getitem__(self, rows: slice) -> "LazyCells":
+        return LazyCells(self.reader, self.rows[rows])
+
+
 class Report(msgspec.Struct, frozen=True):
-    """What one of a vehicle's control units says is wrong. A field that is None was not spoken of."""
+    """What one of a vehicle's control units says is wrong. A field is None if the message does not cover it."""
 
     address: int
     codes: tuple[str, ...] | None = None
@@ -78,10 +102,11 @@ class Report(msgspec.Struct, frozen=True):
     bus: str = ""
     """This is empty for the vehicle's first or only bus. Units on two buses may have the same address."""
     lamps: tuple[str, ...] | None = None
-    """Those of `malfunction`, `red_stop`, `amber_warning` and `protect` that it has lit."""
+    """The lamps that the unit has lit, out of `malfunction`, `red_stop`, `amber_warning` and `protect`."""
     occurrences: dict[str, int] = {}
+    """How often each code has occurred, where the unit counts that."""
     parts: dict[str, str] = {}
-    """These are by code, where the unit has counted it, or the user's DBC file names its part."""
+    """The name of each code's part, where the user's DBC file gives one."""
 
 
 class Block(msgspec.Struct):
@@ -100,7 +125,7 @@ class Block(msgspec.Struct):
     restarted: bool = False
     """The device started again just before the first frame."""
     reports: Sequence[Sequence[Report]] = ()
-    """Those that came with each frame. Empty for a source that sends none."""
+    """The reports that came with each frame. This is empty for a source that sends none."""
     plan: ReadPlan | None = None
     """How its cells were read. A format that describes itself in full needs none."""
 
@@ -119,7 +144,7 @@ class Counts(msgspec.Struct):
 
     frames: int = 0
     corrupt: int = 0
-    """Dropped as cut, too long or failing a checksum."""
+    """The frames that were dropped because they were cut, were too long or failed a checksum."""
     lost: int = 0
     repeated: int = 0
     restarts: int = 0

@@ -57,7 +57,7 @@ class Log:
             raise FormatError(f"Cannot read {self.path}: {str(error).rstrip('.')}.") from error
 
     def layout(self) -> Layout:
-        """That of the first frame."""
+        """Return the first frame's layout."""
         return next(iter(self)).layout
 
     def _blocks(self) -> Iterator[Block]:

@@ -26,19 +26,19 @@ class Angle(_Part, frozen=True):
     """How a latitude or a longitude is written."""
 
     letters: str
-    """Those of its two hemispheres."""
+    """The letters of its two hemispheres: NS or EW."""
     side_column: int | None = None
     heading_letter: str = ""
     """Its hemisphere may be in each cell, in a column of its own, or in the heading."""
     is_packed: bool = False
-    """As in NMEA's ddmm.mmmm."""
+    """Degrees and minutes are one number, as in NMEA's ddmm.mmmm."""
 
 
 class Column(_Part, frozen=True):
     name: str
     unit: str = ""
     is_channel: bool = True
-    """False for one that only gives the row's time, or another column's hemisphere or unit."""
+    """This is False for a column that only gives the row's time, or another column's hemisphere or unit."""
     least_fill: float | None = None
     """From this value up, a run of nines stands for no reading."""
     angle: Angle | None = None
@@ -71,7 +71,7 @@ class TimePlan(_Part, frozen=True):
     origin: str | None = None
     """The stamp that a count starts from."""
     zone: str | None = None
-    """That of stamps which name none. With None, they are taken as UTC."""
+    """The zone of stamps that name none. With None, they are taken as UTC."""
     date_order: DateOrder | None = None
     needs_zone: bool = False
     """Whether its times are a wall clock's, as against numbers since 1970 or stamps that name their zone."""

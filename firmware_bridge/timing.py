@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import TypeGuard
 
 FIRST_DATE_S, LAST_DATE_S = 1e9, 1e11
-"""From 2001. A smaller time counts from a start or from midnight, or is from a clock that was never set."""
+"""Dates start in 2001. A smaller time counts from a start or from midnight, or its clock was never set."""
 CLOCKS_AGREE_S = 30.0
 """Two clocks that differ by less tell the same time, as far as an alarm's date goes."""
 
@@ -16,7 +16,7 @@ def is_date(time_s: float | None) -> TypeGuard[float]:
 
 
 def lower_median(steps: Collection[float]) -> float:
-    """The usual one of some steps, for which one outage cannot pass. It is 0 if there are none."""
+    """Return the median, or 0 for no steps. Of two middle steps it takes the lower, as the other may be an outage."""
     return sorted(steps)[(len(steps) - 1) // 2] if steps else 0.0
 
 

@@ -97,9 +97,9 @@ class Decoder(ABC):
         """No more bytes are at hand, so give the frames that are held back, by what has been seen so far."""
         return []
 
-    @abstractmethod
     def finish(self) -> list[Block]:
         """End a file: its last line counts even without a newline, if it is whole. Never called for a port."""
+        return []
 
     @abstractmethod
     def reset(self) -> None:
@@ -121,14 +121,14 @@ class Decoder(ABC):
             raise FormatError(self.why_no_frames())
 
     def assume(self, preamble: bytes, *, stated: bool = True) -> None:
-        """Before any bytes: expect frames of the layout that has this preamble, which the device may never repeat.
+        """Expect frames of the layout that has this preamble, which the device may never repeat. Call this first.
 
         Columns that the user `stated` outrank all that a device sends. Remembered ones give way to a real header.
         """
         self.feed(preamble)
 
     def replay(self, preamble: bytes, plan: ReadPlan | None, raw: Sequence[bytes]) -> list[Block]:
-        """Frames of one layout that a journal stored. Give each call of one decoder the same preamble."""
+        """Decode frames of one layout that a journal stored. Give each call of one decoder the same preamble."""
         return self.feed(b"" if self.counts.frames else preamble) + self.feed(self.delimiter.join([*raw, b""]))
 
     def request(self, now_s: float) -> bytes:

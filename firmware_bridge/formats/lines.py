@@ -1,7 +1,10 @@
-"""Cutting a byte stream into lines, with a capped buffer."""
+"""Cutting a byte stream into lines, with a capped buffer, and the base of the decoders that read lines."""
 
 import re
+from abc import abstractmethod
 
+from firmware_bridge.formats.decoder import Decoder, ReadOptions
+from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import MAX_LINE_BYTES
 
 TOO_LONG = b"\x00"
@@ -40,3 +43,23 @@ class LineSplitter:
     def _too_long(self, line: bytes) -> bytes:
         self.overflowed |= len(line) - line.count(0) > MAX_LINE_BYTES
         return TOO_LONG
+
+
+class LineDecoder(Decoder):
+    delimiter = b"\n"
+
+    def __init__(self, options: ReadOptions | None = None, counts: Counts | None = None) -> None:
+        super().__init__(options, counts)
+        self._splitter = LineSplitter()
+
+    @abstractmethod
+    def _decode(self, lines: list[bytes]) -> list[Block]: ...
+
+    def feed(self, data: bytes) -> list[Block]:
+        return self._decode(self._splitter.feed(data))
+
+    def finish(self) -> list[Block]:
+        return self._decode([self._splitter.take_unfinished()]) + self.flush()
+
+    def reset(self) -> None:
+        self._splitter.take_unfinished()

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from firmware_bridge.formats.decoder import Decoder, ReadOptions
-from firmware_bridge.formats.lines import LINE_TOO_LONG, STAMP_BEFORE, LineSplitter
+from firmware_bridge.formats.decoder import ReadOptions
+from firmware_bridge.formats.lines import LINE_TOO_LONG, STAMP_BEFORE, LineDecoder
 from firmware_bridge.formats.text.header import is_missing, is_value
 from firmware_bridge.formats.text.readings import NamedPlanner, Readings
 from firmware_bridge.frames import Block
@@ -23,41 +23,32 @@ _PAIR = re.compile(
 _REMARK = re.compile(rb" *[,;|\t] *[A-Za-z][^:=,;|\t]*+(?![:=])")
 
 
-class _NamedDecoder(Decoder):
-    delimiter = b"\n"
+class _NamedDecoder(LineDecoder):
     format: str
 
     def __init__(self, options: ReadOptions | None = None) -> None:
         super().__init__(options)
-        self._splitter = LineSplitter()
         self._planner = NamedPlanner(self.format, self.options, self.counts)
         self._may_be_cut = False
 
     @abstractmethod
     def readings(self, line: bytes, *, may_be_cut: bool) -> Readings | None:
-        """None for a line that is damaged, or of another kind."""
-
-    def feed(self, data: bytes) -> list[Block]:
-        lines = self._splitter.feed(data)
-        self.refusal = LINE_TOO_LONG if self._splitter.overflowed else None
-        return self._decode(lines)
+        """Return None for a line that is damaged, or of another kind."""
 
     def flush(self, *, only_if_sure: bool = False) -> list[Block]:
         blocks = self._planner.flush(only_if_sure=only_if_sure)
         self.is_holding = bool(self._planner.rows)
         return blocks
 
-    def finish(self) -> list[Block]:
-        return self._decode([self._splitter.take_unfinished()]) + self.flush()
-
     def replay(self, preamble: bytes, plan: ReadPlan | None, raw: Sequence[bytes]) -> list[Block]:
         return self._planner.replay(plan, [self._frame(line) or {} for line in raw], raw)
 
     def reset(self) -> None:
-        self._splitter.take_unfinished()
+        super().reset()
         self._may_be_cut = True
 
     def _decode(self, lines: list[bytes]) -> list[Block]:
+        self.refusal = LINE_TOO_LONG if self._splitter.overflowed else None
         planner, counts = self._planner, self.counts
         for line in filter(bytes.strip, lines):
             if frame := self._frame(line):
@@ -71,7 +62,7 @@ class _NamedDecoder(Decoder):
         return blocks
 
     def _frame(self, line: bytes) -> Readings | None:
-        """It is empty for a line that holds no reading, and None for one that is damaged."""
+        """Return no readings for a line that holds none, and None for one that is damaged."""
         before = STAMP_BEFORE.match(line)
         assert before
         readings, self._may_be_cut = self.readings(line[before.end() :], may_be_cut=self._may_be_cut), False

@@ -10,8 +10,8 @@ import numpy as np
 import pynmea2
 
 from firmware_bridge.channels import POSITION
-from firmware_bridge.formats.decoder import Decoder, ReadOptions
-from firmware_bridge.formats.lines import LineSplitter
+from firmware_bridge.formats.decoder import ReadOptions
+from firmware_bridge.formats.lines import LineDecoder
 from firmware_bridge.frames import ArrayCells, Block, Channel, Layout
 
 LAYOUT = Layout(
@@ -48,24 +48,14 @@ def _has_fix(sentence: pynmea2.NMEASentence) -> bool:
     return bool(sentence.is_valid)
 
 
-class NmeaDecoder(Decoder):
+class NmeaDecoder(LineDecoder):
     delimiter = b"\r\n"
 
     def __init__(self, options: ReadOptions | None = None) -> None:
         super().__init__(options)
-        self._splitter = LineSplitter()
         self._dated: datetime | None = None
         self._motion = math.nan, math.nan
         self._quality = math.nan, math.nan, math.nan
-
-    def feed(self, data: bytes) -> list[Block]:
-        return self._decode(self._splitter.feed(data))
-
-    def finish(self) -> list[Block]:
-        return self._decode([self._splitter.take_unfinished()])
-
-    def reset(self) -> None:
-        self._splitter.take_unfinished()
 
     def why_no_frames(self) -> str:
         return "no RMC, GGA or GNS sentence with a good checksum was found. Check the baud rate and the receiver"

@@ -76,7 +76,7 @@ class PolledDecoder(TextDecoder):
             return []  # A status that came late. The measurement's reply is still to come.
         else:
             blocks = self._measurement(line)
-            if awaits_status:  # It answers an earlier request.
+            if awaits_status:  # This line is a late reply to an earlier request.
                 return blocks
         if self._awaited:
             # An instrument that stamps its replies may have a newer one already, and a repeat does no harm.

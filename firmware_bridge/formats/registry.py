@@ -12,20 +12,20 @@ from firmware_bridge.formats.wire.packets import DELIMITER, unseal
 from firmware_bridge.frames import Block, Counts
 
 _NMEA_SENTENCE = re.compile(rb"\$[A-Z]{2}(?:RMC|GGA|GNS),[^$*\r\n]*\*[0-9A-Fa-f]{2}")
-# A name and a number, and no number without a name.
+# A line of pairs starts with a name and a number, and has no number without a name.
 _PAIRS_LINE = rb'"?[A-Za-z][^:=,;|\t]{0,63}+(?<![ +-]\d\d)[:=] *+[-+]?[\d.](?!.*[,;\t] *+[-+]?[\d.]++ *+(?:[,;\t]|$)).*'
 _TABLE_DECODER = "firmware_bridge.formats.text.decoder:TextDecoder"
 
 
 class Format(NamedTuple):
     decoder: str
-    """Named and not imported, so that a gateway pays only for the formats that it reads."""
+    """The decoder is named and not imported, so that a gateway pays only for the formats that it reads."""
     announces_itself: Callable[[bytes], object] | None = None
     """Whether a file's first bytes are of this format. Such a format names its own columns."""
 
 
 class FileFormat(NamedTuple):
-    """One that no port sends: it needs the whole file, or has a header that only a file has."""
+    """A format that no port sends: it needs the whole file, or has a header that only a file has."""
 
     reader: str
     """Names a `FileReader`."""
@@ -50,7 +50,7 @@ def _starts_with(pattern: bytes) -> Callable[[bytes], object]:
 
 
 def _mostly(line: bytes) -> Callable[[bytes], bool]:
-    """Whether a file ends its first bytes with lines of this kind. Boot text or a table's notes may come before."""
+    """Test only the last lines of a file's first bytes, since boot text or a table's notes may come before them."""
 
     def announces_itself(head: bytes) -> bool:
         lines = [text for text in head.splitlines()[-40:] if text.strip()]
@@ -65,7 +65,7 @@ FORMATS = {
     "binary": Format(
         "firmware_bridge.formats.wire.decoder:WireDecoder", lambda head: any(map(unseal, head.split(DELIMITER)))
     ),
-    # The headers of these three say all that sets them apart.
+    # One decoder reads these three, since they differ only in what their headers show.
     "picarro": Format(_TABLE_DECODER),
     "csv": Format(_TABLE_DECODER),
     "lgr": Format(_TABLE_DECODER),
@@ -108,7 +108,7 @@ def format_of(head: bytes) -> str:
 
 
 def file_format_of(head: bytes) -> str | None:
-    """Ask this before `format_of`."""
+    """Name a file's format if it is in `FILE_FORMATS`. Ask this before `format_of`."""
     return next((name for name, row in FILE_FORMATS.items() if row.announces_itself(head)), None)
 
 

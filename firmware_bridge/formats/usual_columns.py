@@ -4,36 +4,30 @@ from collections.abc import Sequence
 
 import msgspec
 
-from firmware_bridge.formats.decoder import Decoder, ReadOptions
-from firmware_bridge.formats.lines import LineSplitter
+from firmware_bridge.formats.decoder import ReadOptions
+from firmware_bridge.formats.lines import LineDecoder
 from firmware_bridge.formats.text.decoder import TextDecoder
 from firmware_bridge.formats.text.stamps import is_time
 from firmware_bridge.frames import Block
 
 
-class UsualColumnsDecoder(Decoder):
+class UsualColumnsDecoder(LineDecoder):
     """Takes the layout that has as many columns as the rows have cells, unless the instrument sends a header."""
-
-    delimiter = TextDecoder.delimiter
 
     def __init__(self, options: ReadOptions, layouts: Sequence[tuple[str, ...]]) -> None:
         super().__init__(options)
         self._layouts = {len(columns): columns for columns in layouts}
-        self._splitter = LineSplitter()
         self._table = self._table_of(())
         self._width_read = self._last_width = 0
 
     def assume(self, preamble: bytes, *, stated: bool = True) -> None:
         self._table.assume(preamble, stated=stated)
 
-    def feed(self, data: bytes) -> list[Block]:
-        return [block for line in self._splitter.feed(data) if line for block in self._take(line)]
-
-    def finish(self) -> list[Block]:
-        return self.feed(self.delimiter)
+    def _decode(self, lines: list[bytes]) -> list[Block]:
+        return [block for line in lines if line for block in self._take(line)]
 
     def reset(self) -> None:
-        self._splitter.take_unfinished()
+        super().reset()
         self._table.reset()
 
     def why_no_frames(self) -> str:

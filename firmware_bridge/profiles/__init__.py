@@ -34,7 +34,7 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     question: str = ""
     """A read request that `probe --ask` may send to a silent port."""
     stock_columns: tuple[str, ...] = ()
-    """How it leaves the factory, if each user must still give `columns`."""
+    """The columns that a new device sends. Its users can change them, so each must still give `columns`."""
     emulator: str
     """The `Instrument` that plays it, named and not imported."""
 
@@ -54,7 +54,7 @@ def load_profile(device: DeviceName) -> Profile:
 
 
 def with_profile(table: Mapping[str, Any]) -> dict[str, Any]:
-    """A source's table, with all that it leaves to its `device`. Anything wrong in it is left for its reader."""
+    """A source's table, with all that it leaves to its `device`. Mistakes in it are left for the config's check."""
     lowered = {key.lower(): value for key, value in table.items()}
     if not lowered.keys() & {"device", "format"} and Address(lowered.get("port", "")).is_can_bus:
         return with_profile({**table, "device": CAN_BUS})

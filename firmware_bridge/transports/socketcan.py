@@ -1,4 +1,4 @@
-"""Whether a SocketCAN interface may be read. Only root can set one up, so we can only look at how it was."""
+"""Whether a SocketCAN interface may be read. Only root can set one up, so we only check how that was done."""
 
 import subprocess
 from typing import Any

@@ -55,7 +55,7 @@ class LineSettings(NamedTuple):
     parity: Parity = "none"
     stop_bits: StopBits = 1
     bitrate: int | None = None
-    """The bitrate is that of a CAN bus."""
+    """This is the speed of a CAN bus, while `baud` is that of the serial line to its adapter."""
     acknowledge: bool = False
 
     @property

@@ -7,9 +7,9 @@ from typing import Any, BinaryIO
 
 from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
-from firmware_bridge.formats.documents.rewriting import as_csv, read_table
+from firmware_bridge.formats.documents.rewriting import as_csv, check_unpacked_size, read_table
 from firmware_bridge.frames import Block, Counts
-from firmware_bridge.limits import MAX_COLUMNS, MAX_EXPANSION, MAX_LINE_BYTES, expands_too_far
+from firmware_bridge.limits import MAX_COLUMNS, MAX_LINE_BYTES
 
 _CELLS_AT_ONCE, _MOST_ROWS_AT_ONCE = 16_384, 2048
 _PANDAS_INDEX = "__index_level_"
@@ -38,7 +38,7 @@ def _csv_chunks(file: BinaryIO) -> Iterator[bytes]:
     if about.num_columns > MAX_COLUMNS:
         raise FormatError(f"it has more than the limit of {MAX_COLUMNS:,} columns")
     stated_bytes = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-    _check_size(size_bytes, max(stated_bytes, about.num_rows * about.num_columns))
+    check_unpacked_size(size_bytes, max(stated_bytes, about.num_rows * about.num_columns))
     headings = _headings(about.schema.to_arrow_schema())
     yield from as_csv([list(headings.values())])
     # Text stays a dictionary until its length is known, as one long word could fill every row.
@@ -50,13 +50,8 @@ def _csv_chunks(file: BinaryIO) -> Iterator[bytes]:
         lines = io.BytesIO()
         plain = pyarrow.record_batch(list(map(_plain, batch.columns)), batch.column_names)
         csv.write_csv(plain, lines, csv.WriteOptions(include_header=False))
-        _check_size(size_bytes, written_bytes := written_bytes + lines.tell())
+        check_unpacked_size(size_bytes, written_bytes := written_bytes + lines.tell())
         yield lines.getvalue()
-
-
-def _check_size(size_bytes: int, unpacked_bytes: int) -> None:
-    if expands_too_far(size_bytes, unpacked_bytes):
-        raise FormatError(f"it unpacks to over {MAX_EXPANSION} times its size, which is the limit. Save it as CSV")
 
 
 def _headings(schema: Any) -> dict[str, str]:

@@ -4,10 +4,11 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
+from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.text.decoder import TextDecoder
 from firmware_bridge.frames import Block, Counts
-from firmware_bridge.limits import READ_BYTES
+from firmware_bridge.limits import MAX_EXPANSION, READ_BYTES, expands_too_far
 
 
 def as_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> Iterator[bytes]:
@@ -20,6 +21,11 @@ def as_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> Iterator[b
             text.seek(0)
             text.truncate()
     yield text.getvalue().encode(errors="replace")
+
+
+def check_unpacked_size(packed_bytes: int, unpacked_bytes: int) -> None:
+    if expands_too_far(packed_bytes, unpacked_bytes):
+        raise FormatError(f"it unpacks to over {MAX_EXPANSION} times its size, which is the limit. Save it as CSV")
 
 
 def read_table(chunks: Iterable[bytes], options: ReadOptions, counts: Counts) -> Iterator[Block]:

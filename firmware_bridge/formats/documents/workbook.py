@@ -11,10 +11,10 @@ import msgspec
 
 from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
-from firmware_bridge.formats.documents.rewriting import as_csv, read_table
+from firmware_bridge.formats.documents.rewriting import as_csv, check_unpacked_size, read_table
 from firmware_bridge.formats.text.stamps import date_order_of
 from firmware_bridge.frames import Block, Counts
-from firmware_bridge.limits import MAX_EXPANSION, MAX_WORKBOOK_PART_BYTES, expands_too_far
+from firmware_bridge.limits import MAX_WORKBOOK_PART_BYTES
 
 if TYPE_CHECKING:
     from firmware_bridge.formats.documents.sheets import Sheet
@@ -46,8 +46,7 @@ def read_workbook(file: BinaryIO, options: ReadOptions, counts: Counts) -> Itera
 def _check_sizes(archive: zipfile.ZipFile) -> None:
     """zipfile gives no more of a member than its stated size, so those sizes can be trusted."""
     parts = archive.infolist()
-    if expands_too_far(sum(part.compress_size for part in parts), sum(part.file_size for part in parts)):
-        raise FormatError(f"it unpacks to over {MAX_EXPANSION} times its size, which is the limit. Save it as CSV")
+    check_unpacked_size(sum(part.compress_size for part in parts), sum(part.file_size for part in parts))
     others = (part.file_size for part in parts if not re.search("worksheets/|media/|calcChain", part.filename))
     if sum(others) > MAX_WORKBOOK_PART_BYTES:
         raise FormatError(f"its text and styles pass the limit of {MAX_WORKBOOK_PART_BYTES >> 20} MiB. Save it as CSV")

@@ -38,13 +38,8 @@ def with_times_spread(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def _tick_s(block: Block) -> int | None:
     stamps_s = {stamp_s for stamp_s in block.time_s if stamp_s is not None}
-    stamped_rows = len(block) - block.time_s.count(None)
-    if (
-        block.layout.sparse
-        or not block.plan
-        or not block.plan.time
-        or stamped_rows < _LEAST_ROWS_A_STAMP * len(stamps_s)
-    ):
+    rows_share_stamps = len(block) - block.time_s.count(None) >= _LEAST_ROWS_A_STAMP * len(stamps_s)
+    if block.layout.sparse or not (block.plan and block.plan.time and rows_share_stamps):
         return None
     return next((tick_s for tick_s in (60, 1) if not any(stamp_s % tick_s for stamp_s in stamps_s)), None)
 

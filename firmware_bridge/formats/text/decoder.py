@@ -4,17 +4,17 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from firmware_bridge.formats.decoder import Decoder, ReadOptions
-from firmware_bridge.formats.lines import LINE_TOO_LONG, TOO_LONG, LineSplitter
-from firmware_bridge.formats.text.header import Header, header_of, is_value, split_cells
-from firmware_bridge.formats.text.header_search import HeaderSearch, Row, Shape, starts_like_number
+from firmware_bridge.formats.decoder import ReadOptions
+from firmware_bridge.formats.lines import LINE_TOO_LONG, TOO_LONG, LineDecoder
+from firmware_bridge.formats.text.header import Header, Row, header_of, is_value, split_cells
+from firmware_bridge.formats.text.header_search import HeaderSearch, Shape, starts_like_number
 from firmware_bridge.formats.text.planner import Planner, TablePlanner
 from firmware_bridge.formats.text.readings import planner_for
 from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import MAX_BYTES_BEFORE_HEADER, MAX_COLUMNS, MAX_LINE_BYTES
 from firmware_bridge.plan import ReadPlan
 
-_ODD_STARTS = frozenset(b"#Tt")  # A comment, or perhaps a total.
+_ODD_STARTS = frozenset(b"#Tt")  # A line that starts so may be a comment or a total.
 _QUOTE = ord('"')
 _EMPTY_ROW = re.compile(rb'[-=\s,;|"\x1a]*').fullmatch  # This matches the rule under a header too.
 _OPEN_QUOTE = re.compile(rb'(?:^|[,;\t|])"[^"]*(?:""[^"]*)*$').search
@@ -25,14 +25,12 @@ _NO_HEADER = (
 )
 
 
-class TextDecoder(Decoder):
+class TextDecoder(LineDecoder):
     """Passes over what stands above the header, then gives each row as a frame. A new header starts a new plan."""
-
-    delimiter = b"\n"
 
     def __init__(self, options: ReadOptions | None = None, counts: Counts | None = None) -> None:
         super().__init__(options, counts)
-        self._splitter, self._search = LineSplitter(), HeaderSearch(self.options)
+        self._search = HeaderSearch(self.options)
         self._shape: Shape | None = None
         self._planner: Planner[Row] = TablePlanner(Header(None, (), ()), self.options, self.counts)
         self._bytes_without_header = self._next_seq = 0
@@ -44,7 +42,7 @@ class TextDecoder(Decoder):
         self._search.expect(header_of(preamble), stated=stated)
 
     def feed(self, data: bytes) -> list[Block]:
-        blocks = self._decode(self._splitter.feed(data))
+        blocks = super().feed(data)
         if self._shape is None:
             self._bytes_without_header += len(data)
             if self._bytes_without_header > MAX_BYTES_BEFORE_HEADER:
@@ -99,7 +97,7 @@ class TextDecoder(Decoder):
                 if len(cells) == shape.width and starts_like_number(cells[shape.probe]) and start[0] not in _ODD_STARTS:
                     self._keep(shape, cells, line)
                     continue
-            self._unusual(line)
+            self._take_unusual(line)
             shape = self._settled_shape()
         planner = self._planner
         self._last_line = planner.lines[-1] if planner.lines else self._last_line
@@ -113,7 +111,7 @@ class TextDecoder(Decoder):
         is_unsettled = search.above or search.proof or self._open_row or self._may_be_cut or self._in_signature
         return None if is_unsettled else self._shape
 
-    def _unusual(self, line: bytes) -> None:
+    def _take_unusual(self, line: bytes) -> None:
         if line.startswith(b"-----"):  # Some analysers sign their files.
             self._in_signature = line.startswith(b"-----BEGIN")
         if self._in_signature or line.startswith(b"-----END") or _EMPTY_ROW(line):
@@ -127,7 +125,8 @@ class TextDecoder(Decoder):
         """Whether the line fits other columns than those in use, in which case it has been dealt with."""
         search = self._search
         if not search.continues_proof(line):
-            self._drop(search.give_up_rival() * bool(self._shape))
+            held = search.give_up_rival()
+            self._drop(held if self._shape else 0)
         header = search.rival_for(line, self._shape, at_top=not self.counts.frames)
         if header and len(header.columns) > MAX_COLUMNS:
             self.refusal = f"it has {len(header.columns):,} columns, and the limit is {MAX_COLUMNS:,}"

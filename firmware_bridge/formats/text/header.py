@@ -14,6 +14,7 @@ from firmware_bridge.formats.text.stamps import is_time
 from firmware_bridge.formats.text.time_names import time_name
 from firmware_bridge.frames import Channel
 
+Row = list[bytes]
 Separator = bytes | None
 """None is any run of spaces."""
 
@@ -49,7 +50,7 @@ class Header(msgspec.Struct, frozen=True, dict=True):
     def names_shared_with(self, other: "Header") -> int:
         return len({name_key(c.name) for c in self.columns if c.name} & {name_key(c.name) for c in other.columns})
 
-    def is_clearly_above(self, line: bytes) -> bool:
+    def clearly_fits(self, line: bytes) -> bool:
         """Whether `line` is a row of these columns, and not a message with a number or two among its words."""
         cells = split_cells(line, self.separator)
         if not len(without_empty_tail(cells)) <= len(self.columns) <= len(cells) or line.startswith(b"#"):
@@ -76,6 +77,11 @@ def split_cells(line: bytes, separator: Separator) -> list[bytes]:
         return []
 
 
+def likeliest_separator(line: bytes) -> bytes:
+    """Return the separator that cuts the line into the most cells. A space is never chosen, as names may hold one."""
+    return max(filter(None, SEPARATORS), key=lambda separator: len(split_cells(line, separator)))
+
+
 def is_value(cell: bytes) -> bool:
     return is_number(split_unit(cell)[0]) or is_time(cell)
 
@@ -92,7 +98,7 @@ def without_empty_tail(cells: list[bytes]) -> list[bytes]:
 
 
 def are_names(cells: Sequence[bytes]) -> bool:
-    """Mostly distinct words, and no numbers. A title padded with empty cells is not."""
+    """Whether the cells are mostly distinct words, with no number. A title padded with empty cells fails this."""
     if any(map(is_number, cells)):
         return False
     words = [cell.strip() for cell in cells if not is_missing(cell) and not is_time(cell)]
@@ -159,7 +165,7 @@ def _header_above(above: Sequence[bytes], cells: list[bytes], separator: Separat
             header = _header(line, units_line, separator)
             if not _are_units(names):
                 break
-        if len(names) <= len(cells) and _are_units(names):  # They are names after all, if no others stand above.
+        if len(names) <= len(cells) and _are_units(names):  # With no names above it, this line is the names.
             units_line = line
     return header
 
@@ -172,6 +178,6 @@ def named_header(headings: Sequence[str], separator: Separator) -> Header:
 def header_of(preamble: bytes) -> Header:
     """The header that a layout's preamble holds."""
     names, *units = _LINE.findall(preamble.replace(SPARSE_NOTE, b"")) or [b""]
-    widest = max(SEPARATORS[:-1], key=lambda separator: len(split_cells(names, separator)))
+    widest = likeliest_separator(names)
     is_spaced = len(split_cells(names, widest)) == 1 and len(channel_of(texts_of([names])[0]).name.split()) > 1
     return _header(names, units[0] if units else None, None if is_spaced else widest)

@@ -10,6 +10,7 @@ from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.text.header import (
     SEPARATORS,
     Header,
+    Row,
     are_names,
     fitted_header,
     is_missing,
@@ -19,7 +20,6 @@ from firmware_bridge.formats.text.header import (
     without_empty_tail,
 )
 
-Row = list[bytes]
 starts_like_number = re.compile(rb"\s*[-+]?\d").match
 
 _LINES_ABOVE = 6  # A header may be followed by units, a rule and a cut row or two.
@@ -42,6 +42,11 @@ class Shape:
         self.starts_with_value = is_value(self.first_row[0])
         self.rows = 0
 
+    @property
+    def is_proven(self) -> bool:
+        """Whether these rows are surely a table, and not part of a device's boot text."""
+        return self.rows >= _ROWS_TO_TRUST or self.header.names_a_time_or_unit
+
     def row_of(self, line: bytes) -> Row | None:
         """The cells of an unusual line, if it is a row."""
         cells = split_cells(line, self.separator)
@@ -63,9 +68,8 @@ class Shape:
 
     def was_notes_above(self, header: Header) -> bool:
         """Whether these rows were a small table above the real one, such as a list of the gases below."""
-        if (self.starts_with_value and self.header.time_columns) or 2 * header.names_shared_with(
-            self.header
-        ) > self.width:
+        shares_most_names = 2 * header.names_shared_with(self.header) > self.width
+        if shares_most_names or (self.starts_with_value and self.header.time_columns):
             return False
         if len(header.columns) > self.width:
             return self.rows <= _MAX_ROWS_OF_NOTES
@@ -80,7 +84,7 @@ class _Rival(NamedTuple):
 
 
 class HeaderSearch:
-    """It is shown only the lines that are not plainly rows of the table in use, and those just after them."""
+    """The search sees only the lines that are not plainly rows of the table in use, and those just after them."""
 
     def __init__(self, options: ReadOptions) -> None:
         self.above: deque[bytes] = deque(maxlen=_LINES_ABOVE)
@@ -107,10 +111,10 @@ class HeaderSearch:
 
     def continues_proof(self, line: bytes) -> bool:
         rival = self._rival
-        return rival is not None and (rival.header.is_clearly_above(line) or rival.header == self._sent_header(line))
+        return rival is not None and (rival.header.clearly_fits(line) or rival.header == self._sent_header(line))
 
     def give_up_rival(self) -> int:
-        """Returns how many lines were being held for it."""
+        """Return how many lines were being held as proof of the rival."""
         held, self._rival, self.proof = len(self.proof), None, []
         return held
 
@@ -124,8 +128,8 @@ class HeaderSearch:
         return self._rival is not None and len(self.proof) >= self._rival.rows_needed
 
     def remember(self, shape: Shape) -> None:
-        """Should the new columns have been boot text after all, the rows that follow bring these back."""
-        if shape.rows >= _ROWS_TO_TRUST or shape.header.names_a_time_or_unit:
+        """Keep a header that is being replaced. If the new one is only boot text, later rows bring this one back."""
+        if shape.is_proven:
             self.expect(shape.header, stated=False)
 
     def were_notes(self, shape: Shape, header: Header) -> bool:
@@ -145,17 +149,16 @@ class HeaderSearch:
                 return _Rival(sent, rows_needed)
         if shape and shape.row_of(line):
             return None
-        known = next((header for header in self._known if header.is_clearly_above(line)), None)
+        known = next((header for header in self._known if header.clearly_fits(line)), None)
         is_trusted = shape and shape.rows >= _ROWS_TO_TRUST
         return _Rival(known, _ROWS_TO_TRUST if is_trusted else 1) if known else None
 
     def _rows_needed(self, sent: Header, line: bytes, shape: Shape | None) -> int | None:
         """How many rows must fit a header that a device sent, or None if it is no more than a banner."""
         current = shape.header if shape else next(iter(self._known), None)
-        is_proven = shape is None or shape.rows >= _ROWS_TO_TRUST or shape.header.names_a_time_or_unit
-        if current is None or not (is_proven or self._known):
-            return 1 if sent.separator or sent.is_clearly_above(line) else 2
-        if not sent.is_clearly_above(line):
+        if current is None or (shape and not shape.is_proven and not self._known):
+            return 1 if sent.separator or sent.clearly_fits(line) else 2
+        if not sent.clearly_fits(line):
             return None
         shared = sent.names_shared_with(current)
         if shared >= 2 or (sent.separator == current.separator and 2 * shared >= len(sent.columns) and sent.separator):

@@ -23,7 +23,7 @@ from firmware_bridge.channels import (
     vehicle_column,
 )
 from firmware_bridge.formats.decoder import ReadOptions
-from firmware_bridge.formats.text.header import Header, is_missing, is_value, texts_of
+from firmware_bridge.formats.text.header import Header, Row, is_missing, is_value, texts_of
 from firmware_bridge.formats.text.infer_time import infer_time
 from firmware_bridge.formats.text.numbers import (
     NEEDS_ITS_COLUMN,
@@ -35,14 +35,12 @@ from firmware_bridge.formats.text.numbers import (
 from firmware_bridge.formats.text.reader import PlanReader
 from firmware_bridge.formats.text.time_columns import TimeFinder
 from firmware_bridge.formats.text.values import FILLS, HIGH_FILLS, HUGE
-from firmware_bridge.frames import Channel
+from firmware_bridge.frames import Channel, Floats
 from firmware_bridge.places import distance_m
 from firmware_bridge.plan import Angle, Column, ReadPlan
 
-Row = list[bytes]
-
-ROWS_TO_SHOW_TURNS = 64
-_LEAST_TURNS = 4
+ROWS_TO_SHOW_GAPS = 64
+_LEAST_SLOW_READINGS = 4
 _ROWS_TO_SHOW_VALUES = 64
 _ROWS_TO_BE_SURE = 8
 _WIDEST_NOTES = 8  # The tables in titles and boot text have few columns.
@@ -55,14 +53,14 @@ def infer_plan(header: Header, sample: Sequence[Row], options: ReadOptions) -> R
     mark = options.decimal or decimal_mark(chain.from_iterable(sample))
     numbers = NumberReader(mark, comma_may_group=False)
     finder = TimeFinder(header.columns, sample, options.time_column)
-    time, problem = infer_time(header.columns, finder, sample, numbers, replace(options, decimal=mark))
+    time, problem = infer_time(header.columns, finder, numbers, replace(options, decimal=mark))
     if mark is None and header.separator == b";":
         problem = problem or doubt_about_points(zip(*sample, strict=False))
     columns = _columns(header.columns, sample[:_ROWS_TO_SHOW_VALUES], numbers, finder.columns)
     vehicle = vehicle_column(header.columns, options.vehicle_column)
     if options.vehicle_column and vehicle is None:
         problem = problem or f"it has no column {options.vehicle_column!r}. Check --vehicle-column"
-    seems_sparse = bool(finder.columns) and take_turns(columns, sample[: 8 * ROWS_TO_SHOW_TURNS])
+    seems_sparse = bool(finder.columns) and has_slow_column(columns, sample[: 8 * ROWS_TO_SHOW_GAPS])
     plan = ReadPlan(
         separator=(header.separator or b" ").decode(),
         columns=tuple(columns),
@@ -80,7 +78,7 @@ def rows_to_be_sure(plan: ReadPlan, sample: Sequence[Row]) -> int:
     """A single row is enough for a table whose header is clearly one, and whose time and numbers are plain."""
     measured = [row[at] for row in sample for at, column in enumerate(plan.columns) if column.is_channel]
     if plan.time and not plan.sparse and not all(map(bytes.strip, measured)):
-        return ROWS_TO_SHOW_TURNS
+        return ROWS_TO_SHOW_GAPS
     channels = [Channel(column.name, column.unit) for column in plan.columns]
     may_be_notes = not (plan.time or len(channels) > _WIDEST_NOTES or find_column(CH4, channels) is not None)
     time_cell = sample[0][plan.time.columns.time].strip() if plan.time else b""
@@ -90,14 +88,17 @@ def rows_to_be_sure(plan: ReadPlan, sample: Sequence[Row]) -> int:
     return _ROWS_TO_BE_SURE if may_be_notes or is_time_unclear or has_odd_number or plan.wind_column else 1
 
 
-def take_turns(columns: Sequence[Column], rows: Sequence[Row]) -> bool:
+def has_slow_column(columns: Sequence[Column], rows: Sequence[Row]) -> bool:
     """Whether some column has a number only every few rows, and regularly, as a slower sensor's has."""
-    first_rows = rows[:ROWS_TO_SHOW_TURNS]
+    first_rows = rows[:ROWS_TO_SHOW_GAPS]
     for at, (column, cells) in enumerate(zip(columns, zip(*first_rows, strict=False), strict=False)):
         if not column.is_channel or not 0 < cells.count(b"") + cells.count(b" ") < len(cells):
             continue
         filled = [position for position, row in enumerate(rows) if row[at].strip()]
-        if _LEAST_TURNS < len(filled) < 0.7 * len(rows) and split_unit(rows[filled[0]][at])[0].strip()[-1:].isdigit():
+        if (
+            _LEAST_SLOW_READINGS < len(filled) < 0.7 * len(rows)
+            and split_unit(rows[filled[0]][at])[0].strip()[-1:].isdigit()
+        ):
             gaps = sorted(later - earlier for earlier, later in pairwise(filled))
             if gaps[len(gaps) // 4] > 1 and gaps[len(gaps) * 9 // 10] <= 2 * gaps[len(gaps) // 2]:
                 return True
@@ -134,7 +135,7 @@ def _unit_in_cells(cells: Sequence[bytes]) -> str:
 
 
 def _least_fill(values: list[float]) -> float | None:
-    """9999 is a fill only far above a column's other values. A counter gets there, and so does a large leak."""
+    """9999 is a fill only far above a column's other values. A counter or a large leak may truly read 9999."""
     values = list(filterfalse(FILLS.__contains__, filter(HUGE.__gt__, values))) or [0.0]
     if values == sorted(values) and len(set(values)) >= _ROWS_TO_BE_SURE:
         return None
@@ -142,7 +143,7 @@ def _least_fill(values: list[float]) -> float | None:
 
 
 def _angle(kind: Channel, index: int, headings: Sequence[Channel], sample: Sequence[Row]) -> tuple[Angle, str]:
-    """With the column's unit, since a heading's brackets may give the angle's form in place of one."""
+    """Return how a coordinate is written, and its unit. A heading's brackets may hold the form in place of a unit."""
     (plus, minus), heading = _SIDES[kind], headings[index]
     unit = re.sub(r"^(?:decimal)?(?:deg(?:rees?)?|o)?", "", name_key(heading.unit))
     side = unit or re.sub(r"^(?:lat(?:itude)?|lon(?:g|gitude)?)", "", name_key(heading.name))
@@ -166,22 +167,26 @@ def _wind_column(plan: ReadPlan, sample: Sequence[Row], options: ReadOptions) ->
     speed, *wind = find_columns([Channel(SPEED.name), *_WIND], channels)
     if speed is None or None in wind:
         return None
-    block = PlanReader("", b"", options, plan).block(range(len(sample)), list(sample), ())
-    found = [speed, *wind[:2], *find_columns([LATITUDE, LONGITUDE], channels)]
-    if None in found:
-        return channels[speed].name
-    rows = np.column_stack(
-        [block.cells.numbers(tuple(at for at in found if at is not None)), np.array(block.time_s, dtype=float)]
-    )
-    speeds, east, north, *_ = (rows := rows[~np.isnan(rows[:, [0, 3, 4, 5]]).any(axis=1)]).T
+    found = [at for at in (speed, *wind[:2], *find_columns([LATITUDE, LONGITUDE], channels)) if at is not None]
+    if len(found) == 5:
+        block = PlanReader("", b"", options, plan).block(range(len(sample)), list(sample), ())
+        rows = np.column_stack([block.cells.numbers(tuple(found)), np.array(block.time_s, dtype=float)])
+        if _is_ground_speed(channels[speed], rows):
+            return None
+    return channels[speed].name
+
+
+def _is_ground_speed(speed: Channel, rows: Floats) -> bool:
+    """Each row holds the speed, the wind's two components, the latitude, the longitude and the time."""
+    rows = rows[~np.isnan(rows[:, [0, 3, 4, 5]]).any(axis=1)]
+    speeds, east, north, *_ = rows.T
     # A second between fixes hides a receiver's wander, and a logger's repeats.
     fixes = rows[np.unique(rows[:, 5].round(), return_index=True)[1], 3:].tolist()
     track = [distance_m(*a[:2], *b[:2]) / (b[2] - a[2]) for a, b in pairwise(fixes)]
     if not track or np.allclose(speeds, np.hypot(east, north), rtol=0.05, atol=0.05):
-        return channels[speed].name
+        return False
     try:
-        reported = speeds.mean() * conversion(channels[speed], SPEED.unit)[0]
+        reported = speeds.mean() * conversion(speed, SPEED.unit)[0]
     except ColumnError:
-        return channels[speed].name
-    agrees = math.isclose(reported, sum(track) / len(track), rel_tol=_SPEEDS_AGREE_WITHIN, abs_tol=0.3)
-    return None if agrees else channels[speed].name
+        return False
+    return math.isclose(reported, sum(track) / len(track), rel_tol=_SPEEDS_AGREE_WITHIN, abs_tol=0.3)

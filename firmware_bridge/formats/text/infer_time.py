@@ -11,7 +11,7 @@ from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
 from firmware_bridge.formats.text.numbers import NumberReader, is_number
 from firmware_bridge.formats.text.stamps import FIRST_DAY, LAST_DAY, NUMERIC_DATE, date_order_of
-from firmware_bridge.formats.text.time_columns import Row, TimeFinder
+from firmware_bridge.formats.text.time_columns import TimeFinder
 from firmware_bridge.formats.text.time_names import date_order_in_heading, origin_in_heading, zone_in_heading
 from firmware_bridge.formats.text.times import PACKED_CLOCK, PACKED_STAMP, TimeReader
 from firmware_bridge.frames import Channel
@@ -23,17 +23,13 @@ _MINUTES_A_DAY = 1440
 _LEAST_STEP_MS = 5
 _CLEAR_STEP_MS = 50
 _SLOW_LOGGERS_S = (60, 90, 120, 180, 240, 300, 360, 600, 900, 1200, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400)
-_UNCLEAR_UNIT = (
-    "its times rise by about {step:g} a row, which may be seconds or milliseconds. "
-    "Say which with --time-unit s or --time-unit ms"
-)
 
 
 def infer_time(
-    headings: Sequence[Channel], finder: TimeFinder, sample: Sequence[Row], numbers: NumberReader, options: ReadOptions
+    headings: Sequence[Channel], finder: TimeFinder, numbers: NumberReader, options: ReadOptions
 ) -> tuple[TimePlan | None, str]:
-    """The plan, or else what keeps the times from being read, if the user can mend that."""
-    if not (choice := finder.find(sample)):
+    """Return the plan, or None with the problem that the user must settle, if there is one."""
+    if not (choice := finder.find()):
         return None, f"it has no column {options.time_column!r}. Check --time-column" if options.time_column else ""
     found, rows = choice
     heading, cells = headings[found.time], [row[found.time].strip() for row in rows]
@@ -66,7 +62,7 @@ def _with_origin(plan: TimePlan, heading: Channel) -> TimePlan:
 
 
 def _with_unit(plan: TimePlan, heading: Channel, cells: list[bytes], numbers: NumberReader) -> TimePlan:
-    """For a plain number under a heading that names no unit. Raises FormatError."""
+    """Infer the unit of a plain number whose heading names none. Raises FormatError."""
     counts = list(filter(math.isfinite, numbers.floats(cells[:_COUNTS_SEEN])))
     if plan.columns.date is None:
         return replace(plan, unit=_unit_of(counts, is_date="date" in heading.name.lower()))
@@ -92,11 +88,14 @@ def _unit_of(counts: list[float], *, is_date: bool) -> TimeUnit:
         return "ms"
     if not counts[0] or not any(count % step for count in counts):
         return "s"
-    raise FormatError(_UNCLEAR_UNIT.format(step=step))
+    raise FormatError(
+        f"its times rise by about {step:g} a row, which may be seconds or milliseconds. "
+        "Say which with --time-unit s or --time-unit ms"
+    )
 
 
 def _fits_days(step: float) -> bool:
-    """As days, rows come within about a minute, or at a whole share of an hour. As seconds that would be over 1 kHz."""
+    """Whether a step, read as days, is up to about a minute or divides an hour. As seconds it would be too fast."""
     minutes = step * _MINUTES_A_DAY
     return minutes < 1.4 or (abs(minutes - round(minutes)) < 0.02 and 60 % round(minutes) == 0)
 

@@ -15,7 +15,7 @@ from firmware_bridge.frames import Floats
 from firmware_bridge.plan import DecimalMark
 
 MISSING = frozenset({b"", b"na", b"nan", b"n/a", b"#n/a", b"null", b"none", b"no data", b"-", b"?"})
-"""In lower case. Any other text reads as missing too, but these do not make a row look like a header."""
+"""These are in lower case. Any other text reads as missing too, but these do not make a row look like a header."""
 OTHER_UNITS = frozenset({"secs", "msec", "ms", "hz", "ma", "nm", "kw"})
 """These are known to be units, though none is ever converted."""
 NEEDS_ITS_COLUMN = -math.inf
@@ -59,7 +59,7 @@ def split_unit(cell: bytes) -> tuple[bytes, str]:
 def decimal_mark(cells: Iterable[bytes]) -> DecimalMark | None:
     """The mark that most of these cells show. `1,234` shows nothing, since it reads either way."""
     cells = list(cells)
-    if b"," not in b"".join(cells):  # The usual case needs one cell that shows a point, and not a vote.
+    if b"," not in b"".join(cells):  # With no comma anywhere, one cell that shows a point decides.
         cells = list(islice((cell for cell in cells if _PLAIN_DECIMAL(cell)), 1)) or cells
     votes = {".": 0, ",": 0}
     for cell in cells:

@@ -4,7 +4,6 @@ A file has its whole sample at once. A slow line must not keep an alarm waiting,
 for as much of the sample as has come. Once the sample is whole, both have the same plan.
 """
 
-import functools
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
@@ -13,8 +12,8 @@ from typing import Generic, TypeVar
 from msgspec.structs import replace
 
 from firmware_bridge.formats.decoder import ReadOptions
-from firmware_bridge.formats.text.header import Header
-from firmware_bridge.formats.text.infer import ROWS_TO_SHOW_TURNS, infer_plan, rows_to_be_sure, take_turns
+from firmware_bridge.formats.text.header import Header, Row
+from firmware_bridge.formats.text.infer import ROWS_TO_SHOW_GAPS, has_slow_column, infer_plan, rows_to_be_sure
 from firmware_bridge.formats.text.reader import PlanReader
 from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import READ_BYTES
@@ -23,19 +22,19 @@ from firmware_bridge.plan import ReadPlan
 SAMPLE_ROWS, SAMPLE_BYTES = 1024, READ_BYTES
 _ROWS_BETWEEN_LOOKS = 256
 
-Row = list[bytes]
 _Row = TypeVar("_Row")
 
 
 class Planner(ABC, Generic[_Row]):
     """Its decoder appends each row to `seq`, `rows` and `lines`, where it waits until it is read."""
 
-    def __init__(self, stream_format: str, preamble: bytes, options: ReadOptions, counts: Counts) -> None:
+    def __init__(self, header: Header, stream_format: str, options: ReadOptions, counts: Counts) -> None:
+        """A stream that has no header is given one with no lines."""
         self.seq: list[int] = []
         self.rows: list[_Row] = []
         self.lines: list[bytes] = []
-        self._options, self._counts = options, counts
-        self._new_reader = functools.partial(PlanReader, stream_format, preamble, options)
+        self._header, self._options, self._counts = header, options, counts
+        self._format, self._preamble = stream_format, b"\n".join((*header.lines, b""))
         self._reader: PlanReader | None = None
         self._sample: list[_Row] = []
         self._sample_bytes = self._inferred_rows = self._rows_read = 0
@@ -57,7 +56,7 @@ class Planner(ABC, Generic[_Row]):
 
     @abstractmethod
     def _rows_to_be_sure(self) -> int:
-        """How long the sample must be for more of it to be unlikely to change how its rows are read."""
+        """Return the sample's length beyond which more rows are unlikely to change the plan."""
 
     def blocks(self) -> list[Block]:
         """The rows that are waiting, unless the sample is still being gathered."""
@@ -94,7 +93,7 @@ class Planner(ABC, Generic[_Row]):
 
     def _follow(self, plan: ReadPlan) -> None:
         if self._reader is None or plan != self.plan:
-            self._reader = self._new_reader(plan, self._reader)
+            self._reader = PlanReader(self._format, self._preamble, self._options, plan, self._reader)
 
     def _block(self, seq: Sequence[int], rows: list[Row], lines: Sequence[bytes]) -> Block:
         assert self._reader
@@ -103,18 +102,18 @@ class Planner(ABC, Generic[_Row]):
     def _release(self) -> list[Block]:
         if not self.rows:
             return []
-        waiting, (self.seq, self.rows, self.lines) = (self.seq, self.rows, self.lines), ([], [], [])
-        blocks = self._read(*waiting)
-        self._rows_read += len(waiting[0])
-        self._counts.frames += len(waiting[0])
+        seq, rows, lines = self.seq, self.rows, self.lines
+        self.seq, self.rows, self.lines = [], [], []
+        blocks = self._read(seq, rows, lines)
+        self._rows_read += len(rows)
+        self._counts.frames += len(rows)
         return blocks
 
 
 class TablePlanner(Planner[Row]):
     def __init__(self, header: Header, options: ReadOptions, counts: Counts) -> None:
-        super().__init__(header.format, b"\n".join((*header.lines, b"")), options, counts)
-        self._header = header
-        self._recent: deque[Row] = deque(maxlen=2 * ROWS_TO_SHOW_TURNS)
+        super().__init__(header, header.format, options, counts)
+        self._recent: deque[Row] = deque(maxlen=2 * ROWS_TO_SHOW_GAPS)
 
     def _infer(self, sample: Sequence[Row]) -> ReadPlan:
         return infer_plan(self._header, sample, self._options)
@@ -127,16 +126,13 @@ class TablePlanner(Planner[Row]):
 
     def _read(self, seq: list[int], rows: list[Row], lines: list[bytes]) -> list[Block]:
         """A logger's slower sensors may start long after the sample, so the rows are looked at again now and then."""
-        if self._is_settled and self._may_turn_sparse:
+        may_turn_sparse = self._header.separator and self.plan.time and self._options.sparse is None
+        if self._is_settled and may_turn_sparse and not self.plan.sparse:
             for stop in range(-self._rows_read % _ROWS_BETWEEN_LOOKS, len(rows), _ROWS_BETWEEN_LOOKS):
-                self._recent += rows[max(stop - 2 * ROWS_TO_SHOW_TURNS, 0) : stop]
-                if self._rows_read + stop > SAMPLE_ROWS and take_turns(self.plan.columns, list(self._recent)):
+                self._recent += rows[max(stop - 2 * ROWS_TO_SHOW_GAPS, 0) : stop]
+                if self._rows_read + stop > SAMPLE_ROWS and has_slow_column(self.plan.columns, list(self._recent)):
                     earlier = [self._block(seq[:stop], rows[:stop], lines[:stop])] if stop else []
                     self._follow(replace(self.plan, sparse=True))
                     return [*earlier, self._block(seq[stop:], rows[stop:], lines[stop:])]
-            self._recent += rows[-2 * ROWS_TO_SHOW_TURNS :]
+            self._recent += rows[-2 * ROWS_TO_SHOW_GAPS :]
         return [self._block(seq, rows, lines)]
-
-    @property
-    def _may_turn_sparse(self) -> bool:
-        return bool(self._header.separator and self.plan.time) and not self.plan.sparse and self._options.sparse is None

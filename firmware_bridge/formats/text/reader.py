@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from firmware_bridge.formats.decoder import ReadOptions
+from firmware_bridge.formats.text.header import Row
 from firmware_bridge.formats.text.numbers import NumberReader
 from firmware_bridge.formats.text.times import TimeReader
 from firmware_bridge.formats.text.values import ValueReader
-from firmware_bridge.frames import Block, Channel, Floats, Layout
+from firmware_bridge.frames import Block, Channel, Floats, Layout, LazyCells
 from firmware_bridge.plan import ReadPlan
-
-Row = list[bytes]
 
 
 class PlanReader:
@@ -40,7 +39,7 @@ class PlanReader:
 
     def block(self, seq: Sequence[int], rows: list[Row], lines: Sequence[bytes]) -> Block:
         times_s = self._times.read(rows) if self._times else [None] * len(rows)
-        return Block(self.layout, seq, times_s, _TextCells(self, rows), lines, None, False, (), self.plan)
+        return Block(self.layout, seq, times_s, LazyCells(self, rows), lines, None, False, (), self.plan)
 
     def numbers(self, columns: tuple[int, ...], rows: list[Row]) -> Floats:
         if columns not in self._values:
@@ -50,19 +49,3 @@ class PlanReader:
     def text(self, column: int, rows: list[Row]) -> list[str]:
         index = self._measured[column]
         return [row[index].decode(errors="replace").strip() for row in rows]
-
-
-class _TextCells:
-    __slots__ = ("_reader", "_rows")
-
-    def __init__(self, reader: PlanReader, rows: list[Row]) -> None:
-        self._reader, self._rows = reader, rows
-
-    def numbers(self, columns: tuple[int, ...]) -> Floats:
-        return self._reader.numbers(columns, self._rows)
-
-    def text(self, column: int) -> list[str]:
-        return self._reader.text(column, self._rows)
-
-    def __getitem__(self, rows: slice) -> "_TextCells":
-        return _TextCells(self._reader, self._rows[rows])

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from firmware_bridge.channels import channel_of, channels_of, heading_of, name_key
 from firmware_bridge.formats.decoder import ReadOptions
-from firmware_bridge.formats.text.header import Header, is_value, texts_of
+from firmware_bridge.formats.text.header import Header, Row, is_value, texts_of
 from firmware_bridge.formats.text.infer import infer_plan, rows_to_be_sure
-from firmware_bridge.formats.text.planner import Planner, Row, TablePlanner
+from firmware_bridge.formats.text.planner import Planner, TablePlanner
 from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import MAX_NAMES
 from firmware_bridge.plan import ReadPlan
@@ -36,7 +36,6 @@ _ABOUT_THE_NAME = re.compile(f"(?:{'|'.join(_KINDS)})(?:code|id|no|number)|pid|s
 _MAX_LONG_COLUMNS = 16  # A wider table is one of whole rows, which happens to have such columns.
 _MAX_BLOCK_CELLS, _MAX_SAMPLE_CELLS = 1_000_000, 20_000
 
-
 _Row = TypeVar("_Row")
 
 
@@ -44,9 +43,7 @@ class GrowingPlanner(Planner[_Row]):
     """The sample's names are the plan's columns. A later name, or a frame that lacks one, gives a new plan."""
 
     def __init__(self, header: Header, stream_format: str, options: ReadOptions, counts: Counts) -> None:
-        """`header` is the one that the readings stand below. It has no lines if there is none."""
-        super().__init__(stream_format, b"".join(line + b"\n" for line in header.lines), options, counts)
-        self._header = header
+        super().__init__(header, stream_format, options, counts)
         self._spellings: dict[tuple[str, str], bytes] = {}
         self._usual_spellings: set[bytes] = set()
         self._empty: Readings = {}
@@ -116,7 +113,7 @@ def _spelling_key(heading: bytes) -> tuple[str, str]:
 
 
 class NamedPlanner(GrowingPlanner[Readings]):
-    """For lines that name their own values. Programs write those, and with a decimal point."""
+    """This plans lines that name their own values. Programs write those, so the decimal mark is a point."""
 
     def __init__(self, stream_format: str, options: ReadOptions, counts: Counts) -> None:
         super().__init__(Header(b";", (), ()), stream_format, replace(options, decimal="."), counts)
@@ -126,7 +123,7 @@ class NamedPlanner(GrowingPlanner[Readings]):
 
 
 class _LongPlanner(GrowingPlanner[Row]):
-    """For a table with one reading a row: a name, a value and perhaps a unit, beside columns that all share."""
+    """This plans a table with one reading a row: a name, a value and perhaps a unit, beside shared columns."""
 
     def __init__(self, header: Header, name: int, value: int, options: ReadOptions, counts: Counts) -> None:
         super().__init__(header, header.format, options, counts)

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
+from itertools import takewhile
 
 from firmware_bridge.channels import channel_of, find_column, name_key
+from firmware_bridge.formats.text.header import Row
 from firmware_bridge.formats.text.numbers import is_number
 from firmware_bridge.formats.text.stamps import CLOCK, NUMERIC_DATE, is_time
 from firmware_bridge.formats.text.time_names import TimeName, count_name, time_name, zone_in_heading
 from firmware_bridge.frames import Channel
 from firmware_bridge.plan import TimeColumns
-
-Row = Sequence[bytes]
 
 _BEST_FIRST = ("epochtime", "epoch", "time", "timestamp", "datetime", "timestamps", "", "seconds", "millis", "micros")
 _DAY_PARTS = ("year|yr|yyyy", "month|mon|mo", "day|dy|dd"), ("year|yr|yyyy", "doy|dayofyear|julianday"), ("date",)
@@ -22,6 +21,7 @@ _HAS_DAY = re.compile(rb"\d[-/.]\d\d?[-/.]\d|[A-Za-z]{3}[- ,]+\d|\d{8}T")
 
 class TimeFinder:
     def __init__(self, columns: Sequence[Channel], sample: Sequence[Row], stated: str | None) -> None:
+        self._sample = sample
         self._index_of = {name_key(column.name): index for index, column in reversed(list(enumerate(columns)))}
         self.names = {index: name for index, column in enumerate(columns) if (name := time_name(column))}
         self._in_utc = {index for index in self.names if (zone_in_heading(columns[index]) or "").upper() == "UTC"}
@@ -34,7 +34,7 @@ class TimeFinder:
             self._add_unnamed(columns, first)
         self._nanoseconds = self._index_of.get("nanoseconds")
         self.columns = {*self.names, *(self._split.indices() if self._split else ())}
-        """Those that tell the time, used or not. They are not measurements."""
+        """Every column that tells the time, even if another is used. None of them is a measurement."""
         if self._nanoseconds is not None:
             self.columns.add(self._nanoseconds)
 
@@ -48,12 +48,12 @@ class TimeFinder:
         if not (clock := found(_CLOCK_PARTS)) or any(b":" in first[at] or _is_epoch(first[at]) for at in self.names):
             return None
         day = next((parts for patterns in _DAY_PARTS if len(parts := found(patterns)) == len(patterns)), None)
-        if not day or len(day) == len(clock) == 1:  # Hours alone beside a date are an engine's.
+        if not day or len(day) == len(clock) == 1:  # A lone `hours` beside a date is engine hours.
             return None
         return TimeColumns(clock[0], day_parts=day, clock_parts=clock)
 
     def _add_unnamed(self, columns: Sequence[Channel], first: Row) -> None:
-        """Under other headings: the time, if no heading names one, or the date for a time of day."""
+        """Go by the cells where no heading names a time, or where the named times lack a date."""
         times = [at for at, name in self.names.items() if name.what != "date"]
         lacks_day = len(times) == len(self.names) and all(CLOCK.fullmatch(first[at].decode("latin-1")) for at in times)
         if not times or lacks_day:
@@ -62,24 +62,23 @@ class TimeFinder:
         if not self.names and columns and (name := count_name(columns[0])):
             self.names[0] = name
 
-    def find(self, rows: Sequence[Row]) -> tuple[TimeColumns, list[Row]] | None:
+    def find(self) -> tuple[TimeColumns, list[Row]] | None:
         """The best columns for the time, and the rows in which they hold one."""
         if not (self.names or self._split) or (self._is_stated and self._stated is None):
             return None
+        rows = list(self._sample)
         if self._split:
-            return self._split, list(rows)
-        holding = {at: list(islice(_holding_a_time(rows, at), 1)) for at in self.names}
+            return self._split, rows
+        holding = {at: next(self._holding_a_time(at), None) for at in self.names}
         # A spreadsheet rounds seconds to 1.49E+09 unless told not to. Another column may still be whole.
-        first = {at: held[0][at].strip() for at, held in holding.items() if held}
+        first = {at: row[at].strip() for at, row in holding.items() if row}
         first = {at: cell for at, cell in first.items() if not _ROUNDED_EPOCH.fullmatch(cell)}
         if not first and any(holding.values()):
             return None
         if not first:  # A device may start before its clock does, and then only the headings can tell.
             first = dict.fromkeys(self.names, b"")
         if self._nanoseconds is not None and (seconds := self._index_of.get("seconds", -1)) in first:
-            return TimeColumns(seconds, nanoseconds=self._nanoseconds), list(_holding_a_time(rows, seconds)) or list(
-                rows
-            )
+            return TimeColumns(seconds, nanoseconds=self._nanoseconds), list(self._holding_a_time(seconds)) or rows
         days = [at for at, cell in first.items() if self._is_day(at, cell)]
         times = [at for at in first if at not in days]
         time = min(times or days, key=lambda at: (at != self._stated, self._rank(at, first[at], has_day=bool(days))))
@@ -87,7 +86,7 @@ class TimeFinder:
         if times and days and not _HAS_DAY.search(first[time]) and not _is_epoch(first[time]):
             date = min(days, key=lambda at: ((at in self._in_utc) != (time in self._in_utc), abs(at - time)))
         zone = next((self._index_of[key] for key in ("timezone", "tz", "utcoffset") if key in self._index_of), None)
-        return TimeColumns(time, date, zone=zone), list(_holding_a_time(rows, time)) or list(rows)
+        return TimeColumns(time, date, zone=zone), list(self._holding_a_time(time)) or rows
 
     def _is_day(self, column: int, cell: bytes) -> bool:
         is_dated = self.names[column].what == "date" or _HAS_DAY.search(cell)
@@ -100,9 +99,8 @@ class TimeFinder:
         order = _BEST_FIRST.index(what) if what in _BEST_FIRST else len(_BEST_FIRST)
         return not tells_day, "epoch" not in what and whose != "unix", column not in self._in_utc, bool(whose), order
 
-
-def _holding_a_time(rows: Sequence[Row], column: int) -> Iterator[Row]:
-    return (row for row in rows if is_number(row[column]) or is_time(row[column]))
+    def _holding_a_time(self, column: int) -> Iterator[Row]:
+        return (row for row in self._sample if is_number(row[column]) or is_time(row[column]))
 
 
 def _is_epoch(cell: bytes) -> bool:

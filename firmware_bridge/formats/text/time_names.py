@@ -23,7 +23,7 @@ _TIME_NAME = re.compile(
     rf"(?P<whose>(?:{_WHOSE}){{0,2}})(?P<what>epochtime|epoch|timestamps?|datetime|time|date|seconds|millis|micros|)"
     rf"(?:{_WHOSE}|epoch){{0,2}}(?:in)?(?P<unit>{'|'.join(_UNITS)})?"
 )
-# Only trusted in a first column, since engines report such times as measurements.
+# These names are trusted only in a first column, since engines report such times as measurements.
 _COUNT_NAME = re.compile(
     rf"(?:t|uptime|zeit|temps|tiempo|timesince(?:start|boot)|reltime)(?P<unit>{'|'.join(_UNITS)})?"
 )

@@ -8,11 +8,10 @@ from operator import ge, itemgetter, le
 import numpy as np
 
 from firmware_bridge.channels import CH4, ColumnError, conversion, find_column, is_unit
+from firmware_bridge.formats.text.header import Row
 from firmware_bridge.formats.text.numbers import NEEDS_ITS_COLUMN, NumberReader, split_unit
 from firmware_bridge.frames import Channel, Floats
 from firmware_bridge.plan import Angle, ReadPlan
-
-Row = Sequence[bytes]
 
 _NINES = [float("9" * digits + tail) for digits in range(3, 10) for tail in ("", ".9", ".99", ".999", ".9999")]
 _LOW_FILLS = [-99.9, -99.99, -6999.0, -7777.0, -8888.0, -32767.0, -32768.0, *(-nines for nines in _NINES)]
@@ -22,10 +21,6 @@ HUGE = 1e30  # netCDF's fill is 9.97e36, and others use the largest float.
 _ANGLE = re.compile(
     r"([NSEW]?)\s*(-?)(\d+(?:\.\d+)?)(?:[^\dNSEW.]+(\d+(?:\.\d+)?)(?:[^\dNSEW.]+(\d+(?:\.\d+)?))?)?[^\dNSEW]*([NSEW]?)"
 )
-
-
-def _is_fill(value: float) -> bool:
-    return value in FILLS or not abs(value) < HUGE
 
 
 class ValueReader:
@@ -44,7 +39,7 @@ class ValueReader:
 
     def read(self, rows: Sequence[Row]) -> Floats:
         """Raises FormatError for a number that can be read in two ways."""
-        if len(rows) == 1 and not self._missing:  # A port's usual block, for which waking numpy costs the most.
+        if len(rows) == 1 and not self._missing:  # A port's usual block is one row, and numpy is slow on that.
             row_values = self._numbers.floats(list(self._pick(rows[0])))
             if not any(map(le, row_values, self._floors)) and not any(map(ge, row_values, self._ceilings)):
                 return np.array([row_values])
@@ -61,7 +56,8 @@ class ValueReader:
         return values
 
     def _second_look(self, row: Row, at: int, value: float) -> float:
-        column, number = self._plan.columns[at], math.nan if _is_fill(value) else value
+        column = self._plan.columns[at]
+        number = value if abs(value) < HUGE and value not in FILLS else math.nan
         if column.angle:
             return _degrees(column.angle, row, at, number)
         digits, unit = split_unit(row[at]) if value == NEEDS_ITS_COLUMN else (b"", "")

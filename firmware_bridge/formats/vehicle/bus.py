@@ -21,6 +21,7 @@ _KEEPS_CHANNEL_S = 15.0  # A silent sender stays a channel's source for this lon
 _STANDARD_ID_DIGITS = 3
 
 _FIRST_BUS = (b"CAN", b"CAN0", b"VCAN0", b"SLCAN0")
+_BEST_FIRST = [(group, signal) for group, signals in j1939.SIGNALS.items() for signal in signals]
 _OBD_RANK = 1 << 20  # An answer to somebody's request gives way to what a truck broadcasts.
 
 
@@ -34,7 +35,7 @@ class Bus:
             from firmware_bridge.formats.vehicle.dbc import Dbc  # cantools takes several MiB.
 
             self._dbc = Dbc(Path(options.dbc), options.signals)
-        built_in = [signal.channel for signals in j1939.SIGNALS.values() for signal in signals]
+        built_in = [signal.channel for _, signal in _BEST_FIRST]
         built_in += [parameter.channel for parameter in obd.PARAMETERS.values()] + [TRAILER_COUPLED]
         described = self._dbc.channels if self._dbc else []
         by_name = {name_key(channel.name): channel for channel in (*built_in, *described, TROUBLE_CODES)}
@@ -102,18 +103,20 @@ class Bus:
             sender.page_mask = self._dbc.page_mask(message)
         for signal in j1939.SIGNALS.get(group, ()):
             if signal.channel not in self._described:
-                sender.readers.append((_PREFERENCE[group, signal] << 8 | address, functools.partial(_read, signal)))
-        is_trailers = address in j1939.TRAILER_ADDRESSES and (sender.readers or group == j1939.ACTIVE_TROUBLE_CODES)
-        if (is_trailers or group == j1939.TRAILER_ABS[0]) and TRAILER_COUPLED not in self._described:
-            sender.readers.append((0, functools.partial(_read_trailer, is_its_own=bool(is_trailers))))
+                rank = _BEST_FIRST.index((group, signal)) << 8 | address
+                sender.readers.append((rank, functools.partial(_read, signal)))
+        is_read = bool(sender.readers) or group == j1939.ACTIVE_TROUBLE_CODES
+        is_from_trailer = is_read and address in j1939.TRAILER_ADDRESSES
+        if (is_from_trailer or group == j1939.TRAILER_ABS[0]) and TRAILER_COUPLED not in self._described:
+            sender.readers.append((0, functools.partial(_read_trailer, is_from_trailer=is_from_trailer)))
         if group == j1939.ACTIVE_TROUBLE_CODES:
             sender.report_in = functools.partial(self._active_codes, sender)
         elif obd.is_answer(can_id):
             sender.address, sender.page_mask = address or can_id, sender.page_mask | obd.PAGE_MASK
             sender.readers.append((_OBD_RANK | sender.address, self._read_answer))
             sender.report_in = functools.partial(_codes_in_answer, sender)
-        sender.needs_care = bool(sender.page_mask) or group in (ANNOUNCEMENT, PACKET)
-        return sender if sender.readers or sender.report_in or sender.needs_care else None
+        sender.is_in_parts = bool(sender.page_mask) or group in (ANNOUNCEMENT, PACKET)
+        return sender if sender.readers or sender.report_in or sender.is_in_parts else None
 
     def _active_codes(self, sender: Sender, payload: bytes) -> Report | None:
         if (codes := j1939.trouble_codes(payload)) is None:
@@ -152,12 +155,6 @@ class Bus:
         return True
 
 
-_PREFERENCE = {
-    place: index
-    for index, place in enumerate((group, each) for group in j1939.SIGNALS for each in j1939.SIGNALS[group])
-}
-
-
 def _are_blanked(before: list[tuple[int, int, float]], now: list[tuple[int, int, float]]) -> bool:
     """A unit that restarts may send zeros once, even for sensors that it lacks. If it repeats them, they count."""
     pairs = [(old[2], new[2]) for old, new in zip(before, now, strict=False) if not math.isnan(new[2])]
@@ -169,9 +166,9 @@ def _read(signal: j1939.Signal, payload: bytes) -> Iterable[tuple[Channel, float
     return ((signal.channel, signal.read(payload)),)
 
 
-def _read_trailer(payload: bytes, *, is_its_own: bool) -> Iterable[tuple[Channel, float]]:
+def _read_trailer(payload: bytes, *, is_from_trailer: bool) -> Iterable[tuple[Channel, float]]:
     byte, shift = divmod(j1939.TRAILER_ABS[1], 8)
-    is_heard = is_its_own or (any(payload) and len(payload) > byte and payload[byte] >> shift & 3 < 2)
+    is_heard = is_from_trailer or (any(payload) and len(payload) > byte and payload[byte] >> shift & 3 < 2)
     return ((TRAILER_COUPLED, 1.0 if is_heard else math.nan),)
 
 

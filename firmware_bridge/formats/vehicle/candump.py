@@ -14,8 +14,8 @@ import numpy as np
 
 from firmware_bridge.can_lines import PAUSE_LINE
 from firmware_bridge.errors import FormatError
-from firmware_bridge.formats.decoder import Decoder, ReadOptions
-from firmware_bridge.formats.lines import LineSplitter
+from firmware_bridge.formats.decoder import ReadOptions
+from firmware_bridge.formats.lines import LineDecoder
 from firmware_bridge.formats.vehicle.bus import Bus
 from firmware_bridge.formats.vehicle.senders import Sender
 from firmware_bridge.formats.vehicle.transfers import Transfers
@@ -35,8 +35,8 @@ LINES = re.compile(
 )
 
 
-class CandumpDecoder(Decoder):
-    """Its counts are of the bus's frames, and not of rows."""
+class CandumpDecoder(LineDecoder):
+    """This decoder counts the bus's frames, and not its own rows."""
 
     delimiter = PAUSE_LINE
     max_rate_hz = 20_000
@@ -46,33 +46,27 @@ class CandumpDecoder(Decoder):
         super().__init__(options, counts)
         self._bus = Bus(self.options, self.counts)
         self._layout = Layout("candump", self._bus.channels, sparse=True, stepwise=self._bus.stepwise)
-        self._splitter = LineSplitter()
         self._transfers = Transfers(self._bus.sender_on, self.counts)
         self._messages: dict[Sender | tuple[Sender, int], bytes] = {}
         self._row_s = self._heard_s = -math.inf
         self._rows: list[tuple[float, list[float], list[Report], bytes]] = []
         self._rows_given = 0
 
-    def feed(self, data: bytes) -> list[Block]:
-        self._take(self._splitter.feed(data))
-        return self._blocks()
-
     def flush(self, *, only_if_sure: bool = False) -> list[Block]:
-        """Frames of no interest show that a row's time is over, too."""
+        """End the row if any frame, even one that is not read, has shown that the row's time is over."""
         if self.is_holding:
             self.is_holding = False
             self._end_row()
         return self._blocks()
 
     def finish(self) -> list[Block]:
-        self._take([self._splitter.take_unfinished()])
-        self._end_row()
-        if self.counts.frames and not (self._rows or self._rows_given):
+        blocks = self.feed(PAUSE_LINE)
+        if self.counts.frames and not self._rows_given:
             raise FormatError(self.why_no_frames())
-        return self._blocks()
+        return blocks
 
     def reset(self) -> None:
-        self._splitter.take_unfinished()
+        super().reset()
         self._transfers.clear()
         self._messages.clear()
 
@@ -83,14 +77,14 @@ class CandumpDecoder(Decoder):
             return f"none of its CAN frames is in {self.options.dbc}. Check that the file is for this bus"
         return "none of its CAN frames is a built-in message. Describe them in a DBC file, and give it with --dbc"
 
-    def _take(self, lines: list[bytes]) -> None:
+    def _decode(self, lines: list[bytes]) -> list[Block]:
         found = LINES.findall(b"\n".join(lines).upper())
         sender_of, messages = self._bus.sender_of, self._messages
         self.counts.frames += len(found)
         for stamp, place, digits, other in found:
             if key := sender_of(place):
                 time_s = float(stamp)
-                if key.needs_care:
+                if key.is_in_parts:
                     key, digits = self._whole_message(key, digits, time_s)
                 if not digits:
                     continue
@@ -105,6 +99,7 @@ class CandumpDecoder(Decoder):
                 self._take_other(other.strip())
         self._heard_s = float(found[-1][0] or 0) if found else self._heard_s
         self.is_holding = bool(messages) and self._heard_s - self._row_s >= ROW_PERIOD_S
+        return self._blocks()
 
     def _take_other(self, line: bytes) -> None:
         self.counts.frames -= 1

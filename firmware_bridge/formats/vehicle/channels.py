@@ -18,7 +18,7 @@ FUEL_LEVEL = Channel("fuel_level", "%")
 AIR_FLOW = Channel("mass_air_flow", "g/s")
 INTAKE_TEMPERATURE = Channel("intake_temperature", "degC")
 MANIFOLD_PRESSURE = Channel("manifold_pressure", "kPa")
-"""Absolute, where boost is above the air outside."""
+"""This pressure is absolute, while boost is measured against the air outside."""
 BOOST_PRESSURE = Channel("boost_pressure", "kPa")
 EXHAUST_TEMPERATURE = Channel("exhaust_temperature", "degC")
 AMBIENT_TEMPERATURE = Channel("ambient_temperature", "degC")
@@ -31,7 +31,7 @@ BRAKE_SWITCH = Channel("brake_switch")
 BRAKE_PEDAL = Channel("brake_pedal", "%")
 PARKING_BRAKE = Channel("parking_brake")
 TRAILER_COUPLED = Channel("trailer_coupled")
-"""1 while a trailer is heard. No bus is sure to say that there is none."""
+"""This is 1 while a trailer is heard. It is never 0, as no bus reliably says that there is no trailer."""
 
 AIR_SUPPLY = Channel("air_supply", "kPa")
 AIR_CIRCUIT_1 = Channel("air_circuit_1", "kPa")
@@ -40,10 +40,10 @@ AIR_PARKING = Channel("air_parking", "kPa")
 AIR_AUXILIARY = Channel("air_auxiliary", "kPa")
 AIR_SUSPENSION = Channel("air_suspension", "kPa")
 AIR_COMPRESSOR = Channel("air_compressor")
-"""1 while it is charging."""
+"""This is 1 while the compressor is charging."""
 
 TROUBLE_CODES = Channel("trouble_codes")
-"""How many are active, over all control units. The codes themselves are in a block's `reports`."""
+"""How many codes are active, over all control units. The codes themselves are in a block's `reports`."""
 
 _COLDEST_C = -70.0
 POSSIBLE = {

@@ -46,11 +46,11 @@ class Dbc:
         # Messages that were not chosen count here too, or their frames would pass for a chosen one's.
         self._by_id = {(message.frame_id, message.is_extended_frame): message for message in file.messages}
         self._by_group: defaultdict[int, list[Message]] = defaultdict(list)
-        in_its_style = [message for message in file.messages if _has_j1939_id(message)]
-        has_known_group = any(j1939.group_of(message.frame_id) in j1939.SIGNALS for message in in_its_style)
+        with_j1939_id = [message for message in file.messages if _has_j1939_id(message)]
+        has_known_group = any(j1939.group_of(message.frame_id) in j1939.SIGNALS for message in with_j1939_id)
         self._is_surely_j1939 = file.names_j1939 or has_known_group
-        is_likely = self._is_surely_j1939 or 2 * len(in_its_style) >= len(file.messages)
-        self._j1939 = {each for each in in_its_style if is_likely or each.protocol == "j1939"}
+        is_likely = self._is_surely_j1939 or 2 * len(with_j1939_id) >= len(file.messages)
+        self._j1939 = {each for each in with_j1939_id if is_likely or each.protocol == "j1939"}
         for message in filter(self._j1939.__contains__, file.messages):
             self._by_group[j1939.group_of(message.frame_id)].append(message)
 
@@ -87,7 +87,7 @@ class Dbc:
                 yield channel, mark or float(raw * signal.scale + signal.offset)
 
     def _mark(self, message: Message, signal: Signal, raw: int) -> float | None:
-        """What the file says of a value outranks J1939's rule that the top ones are no readings."""
+        """What the file says of a value outranks J1939's rule that the top values are no readings."""
         if (mark := j1939.no_reading(raw, signal.length)) is None or signal.is_multiplexer:
             return None
         if signal.choices and raw in signal.choices:
@@ -102,8 +102,8 @@ class Dbc:
 
 def _has_j1939_id(message: Message) -> bool:
     """Many DBC files do not name their protocol, so a broadcast id counts too."""
-    is_its_kind = message.protocol == "j1939" or j1939.is_broadcast(message.frame_id)
-    return message.is_extended_frame and is_its_kind and not message.frame_id & _NOT_J1939_PAGE
+    looks_like_j1939 = message.protocol == "j1939" or j1939.is_broadcast(message.frame_id)
+    return message.is_extended_frame and looks_like_j1939 and not message.frame_id & _NOT_J1939_PAGE
 
 
 def load_dbc(path: Path) -> DbcText:

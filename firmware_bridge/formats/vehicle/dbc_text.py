@@ -90,7 +90,7 @@ class DbcText:
         return self._messages_of(kept) or []
 
     def _messages_of(self, lines: list[str]) -> list[Message] | None:
-        messages = None if any(map(_is_vast, lines)) else _load([*self._settings, *lines])
+        messages = None if any(map(_claims_too_much, lines)) else _load([*self._settings, *lines])
         return messages if len(messages or ()) == sum(line.startswith("BO_") for line in lines) else None
 
     def _leave_out(self, line: str) -> None:
@@ -103,7 +103,7 @@ def _named(rest_of_line: str) -> str:
     return DIGIT_FIRST * rest_of_line[:1].isdigit() + rest_of_line
 
 
-def _is_vast(line: str) -> bool:
+def _claims_too_much(line: str) -> bool:
     """cantools spends time and memory on each byte of a message and on each page, however many a file claims."""
     if line.startswith("SG_MUL_VAL_"):
         return sum(abs(int(last) - int(first)) for first, last in _PAGES(line)) > _MAX_PAGES or bool(_ENDLESS(line))

@@ -29,7 +29,7 @@ up or down is a sign of life that costs no request to the car.
 _STATUS = b"01%02X" % obd.STATUS
 _VOLTAGES_KEPT = 60
 _CHARGING_V = 13.1
-_PLEASE_WAIT, _NOT_NOW = b"\x78", " 22"  # These two reasons end a refusal.
+_PLEASE_WAIT, _NOT_NOW = b"\x78", " 22"  # The last byte of a refusal gives its reason.
 _REPLY_TIMEOUT_S, _SEARCH_TIMEOUT_S, _RESET_S, _VOLTAGE_EVERY_S = 5.0, 30.0, 1.5, 2.0
 _SLOW_PARAMETERS_A_ROUND = 2
 _RESET, _SET_UP, _VOLTAGE = b"ATZ", (b"ATE0", b"ATH1", b"ATSP0"), b"ATRV"  # No echo, headers on, any protocol.
@@ -42,7 +42,7 @@ _REMARK = re.compile(rb"UNABLE TO CONNECT|CAN ERROR|BUS INIT[:. ]*ERROR|BUS ERRO
 class _Reply:
     values: dict[Channel, float] = field(default_factory=dict)
     codes: dict[int, list[str]] = field(default_factory=dict)
-    """By address."""
+    """The keys are the units' addresses."""
     supported: set[int] = field(default_factory=set)
     refusal: str | None = None
     without_codes: set[int] = field(default_factory=set)
@@ -107,9 +107,6 @@ class Elm327Decoder(Decoder):
             return []
         return [Block(LAYOUT, seq, [None] * len(rows), ArrayCells(np.array(rows)), raw, reports=reports)]
 
-    def finish(self) -> list[Block]:
-        return []
-
     def why_no_frames(self) -> str:
         if self._refusal:
             return f"the car refuses to give readings ({self._refusal}). Its diagnostic port may be locked"
@@ -128,9 +125,8 @@ class Elm327Decoder(Decoder):
             self.why_asleep = f"The adapter says {remark[0].decode()}. Either the key is off, or its plug is loose."
         elif reply.refusal and self._command == _SEARCH and not reply.supported:
             self._refusal, is_for_now = reply.refusal, reply.refusal.endswith(_NOT_NOW)
-            self.why_asleep = (
-                f"The car refuses for now ({reply.refusal}), as it may with the key off." * is_for_now or None
-            )
+            excuse = f"The car refuses for now ({reply.refusal}), as it may with the key off."
+            self.why_asleep = excuse if is_for_now else None
         elif reply.supported or b"OK" in text:
             self._refusal = None
             self.why_asleep = "The engine is off." if reply.supported else "The adapter is looking for the car."

@@ -13,7 +13,7 @@ FAILED = math.inf
 """A signal whose sensor has failed has this value. One that is merely not available is NaN."""
 LAMPS = ("malfunction", "red_stop", "amber_warning", "protect")
 TRAILER_ADDRESSES = range(168, 208)
-"""Each of five trailers has eight."""
+"""Each of five trailers has eight addresses."""
 TRAILER_ABS = 61441, 60
 """This group has two bits here that are 0 or 1 only while a trailer's ABS is heard."""
 
@@ -37,9 +37,8 @@ class Signal(NamedTuple):
 
     def write(self, value: float, payload: int) -> int:
         """Return the payload, as a number, with this value in it."""
-        return payload & ~((1 << self.bits) - 1 << self.first_bit) | (
-            round((value - self.offset) / self.scale) << self.first_bit
-        )
+        raw, mask = round((value - self.offset) / self.scale), (1 << self.bits) - 1
+        return payload & ~(mask << self.first_bit) | raw << self.first_bit
 
 
 # The keys are parameter groups. Where two give the same channel, the earlier is preferred.
@@ -120,9 +119,6 @@ def trouble_codes(payload: bytes) -> dict[str, int | None] | None:
 
 def lamps(payload: bytes) -> tuple[str, ...] | None:
     """Return the lamps that a list of trouble codes has lit, or None if its unit has none."""
-    states = [payload[0] >> shift & 3 for shift in (6, 4, 2, 0)] if payload else []
-    return (
-        tuple(name for name, state in zip(LAMPS, states, strict=True) if state == 1)
-        if min(states, default=3) < 2
-        else None
-    )
+    states = [payload[0] >> shift & 3 for shift in (6, 4, 2, 0)]
+    lit = tuple(name for name, state in zip(LAMPS, states, strict=True) if state == 1)
+    return lit if min(states) < 2 else None

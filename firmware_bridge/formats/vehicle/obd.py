@@ -80,7 +80,8 @@ def messages(reply: bytes) -> Iterator[tuple[int, bytes]]:
                 yield address, data[:size]
         elif _OLDER_LINE.fullmatch(line):
             frame = bytes.fromhex(line.decode())
-            yield from [(frame[2], message)] if (message := _older_message(frame)) else ()
+            if message := _older_message(frame):
+                yield frame[2], message
         elif _BARE_LINE.fullmatch(line):
             yield 0, bytes.fromhex(line.decode())
         elif _SIZE_LINE.fullmatch(line):

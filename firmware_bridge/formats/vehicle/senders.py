@@ -10,7 +10,7 @@ Reader = Callable[[bytes], Iterable[tuple[Channel, float]]]
 
 @dataclass(slots=True, eq=False)
 class Sender:
-    """Most repeat their bytes most of the time, so the last decoding is kept."""
+    """Most senders repeat their bytes most of the time, so the last decoding is kept."""
 
     bus: str
     """This is empty for a vehicle's first or only bus."""
@@ -23,7 +23,7 @@ class Sender:
     report_in: Callable[[bytes], Report | None] | None = None
     page_mask: int = 0
     """These bits tell the pages of a multiplexed message apart."""
-    needs_care: bool = False
+    is_in_parts: bool = False
     """Its frames are pages or packets, so the last of them does not stand for the others."""
     digits: bytes = b""
     readings: list[tuple[int, int, float]] = field(default_factory=list)

@@ -83,10 +83,10 @@ def restamped_candump_lines(lines: Iterable[str], zone: tzinfo) -> Iterator[byte
     for line in filter(str.strip, lines):
         try:
             stamp, frame = found.groups() if (found := _CANDUMP_STAMP(line)) else ("", "")
-            is_date = ":" in stamp
-            time_s = (
-                datetime.fromisoformat(stamp).replace(tzinfo=zone).timestamp() if is_date else time_s + float(stamp)
-            )
+            if ":" in stamp:
+                time_s = datetime.fromisoformat(stamp).replace(tzinfo=zone).timestamp()
+            else:
+                time_s += float(stamp)
             yield f"({time_s:.6f}){frame.rstrip()}\n".encode()
         except (ValueError, OverflowError):
             yield DAMAGED_LINE

@@ -41,15 +41,18 @@ class ColumnReader:
         self._schema = schema
         self._plans: dict[tuple[int, ...], list[tuple[list[int], _Gather]]] = {}
 
-    def read(self, packets: Sequence[bytes], columns: tuple[int, ...]) -> Floats:
+    def numbers(self, columns: tuple[int, ...], rows: list[bytes]) -> Floats:
         plan = self._plans.get(columns) or self._plan(columns)
-        joined = b"".join(packets)
+        joined = b"".join(rows)
         if len(plan) == 1:
-            return plan[0][1].read(joined, len(packets))
-        values = np.empty((len(packets), len(columns)))
+            return plan[0][1].read(joined, len(rows))
+        values = np.empty((len(rows), len(columns)))
         for slots, gather in plan:
-            values[:, slots] = gather.read(joined, len(packets))
+            values[:, slots] = gather.read(joined, len(rows))
         return values
+
+    def text(self, column: int, rows: list[bytes]) -> list[str]:
+        return ArrayCells(self.numbers((column,), rows)).text(0)
 
     def _plan(self, columns: tuple[int, ...]) -> list[tuple[list[int], _Gather]]:
         slots_by_type = defaultdict(list)
@@ -60,20 +63,3 @@ class ColumnReader:
             for value_type, slots in slots_by_type.items()
         ]
         return plan
-
-
-class PacketCells:
-    """The values of a block, still in their packets."""
-
-    def __init__(self, reader: ColumnReader, packets: Sequence[bytes]) -> None:
-        self._reader = reader
-        self._packets = packets
-
-    def numbers(self, columns: tuple[int, ...]) -> Floats:
-        return self._reader.read(self._packets, columns)
-
-    def text(self, column: int) -> list[str]:
-        return ArrayCells(self.numbers((column,))).text(0)
-
-    def __getitem__(self, rows: slice) -> "PacketCells":
-        return PacketCells(self._reader, self._packets[rows])

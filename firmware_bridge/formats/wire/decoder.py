@@ -2,8 +2,10 @@
 
 from collections import deque
 
+import msgspec
+
 from firmware_bridge.formats.decoder import Decoder, ReadOptions
-from firmware_bridge.formats.wire.cells import ColumnReader, PacketCells
+from firmware_bridge.formats.wire.cells import ColumnReader
 from firmware_bridge.formats.wire.packets import (
     ANNOUNCEMENT_HEADER,
     CRC_BYTES,
@@ -18,7 +20,7 @@ from firmware_bridge.formats.wire.packets import (
     unseal_all,
 )
 from firmware_bridge.formats.wire.schema import Schema, split_descriptions
-from firmware_bridge.frames import Block, Channel, Layout
+from firmware_bridge.frames import Block, Channel, Layout, LazyCells
 from firmware_bridge.limits import MAX_COLUMNS
 
 MAX_HELD_BYTES = 524_288
@@ -32,17 +34,12 @@ _DATA_PREFIX = bytes([VERSION, Kind.DATA])
 _HELD_OVERHEAD_BYTES = 48  # Python spends this on each packet, so counting it bounds tiny packets too.
 
 
-class _PendingBlock:
-    """Frames that go into one block."""
-
-    __slots__ = ("packets", "raw", "restarted", "seq", "time_s")
-
-    def __init__(self) -> None:
-        self.packets: list[bytes] = []
-        self.raw: list[bytes] = []
-        self.seq: list[int] = []
-        self.time_s: list[float | None] = []
-        self.restarted = False
+class _PendingBlock(msgspec.Struct):
+    packets: list[bytes] = []
+    raw: list[bytes] = []
+    seq: list[int] = []
+    time_s: list[float | None] = []
+    restarted: bool = False
 
 
 class WireDecoder(Decoder):
@@ -201,16 +198,14 @@ class WireDecoder(Decoder):
             self._held_bytes -= len(self._held.popleft()) + _HELD_OVERHEAD_BYTES
 
     def _release_held(self) -> list[bytes]:
-        held = list(self._held)
-        self._held.clear()
-        self._held_bytes = 0
+        held, self._held, self._held_bytes = list(self._held), deque(), 0
         return held
 
     def _end_block(self) -> None:
         pending = self._pending
         if pending.packets and self._announced:
             layout, reader = self._announced
-            cells = PacketCells(reader, pending.packets)
+            cells = LazyCells(reader, pending.packets)
             self._blocks.append(Block(layout, pending.seq, pending.time_s, cells, pending.raw, None, pending.restarted))
             self.counts.frames += len(pending.packets)
             self._pending = _PendingBlock()

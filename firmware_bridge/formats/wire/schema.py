@@ -53,7 +53,7 @@ class ValueType(IntEnum):
 
 
 class Field(msgspec.Struct, frozen=True):
-    """One channel on the wire. Its reading is the number sent, divided by ten `decimals` times."""
+    """One channel on the wire. Its reading is the number sent, divided by `10**decimals`."""
 
     name: str
     unit: str = ""
