@@ -23,7 +23,7 @@ _NOT_LOGS = {
     b"\xff\xfe": "it is UTF-16 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8')",
     b"\xfe\xff": "it is UTF-16 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8')",
 }
-_JSON_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{|\{\s*?\n\s*")')
+_JSON_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{|\{[^\S\n]*+\n\s*+")')
 
 
 def cause_of(error: FormatError) -> str:
@@ -57,7 +57,7 @@ class Log:
             raise FormatError(f"Cannot read {self.path}: {str(error).rstrip('.')}.") from error
 
     def layout(self) -> Layout:
-        """That of the first frame."""
+        """Return the first frame's layout."""
         return next(iter(self)).layout
 
     def _blocks(self) -> Iterator[Block]:
