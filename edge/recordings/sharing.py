@@ -18,7 +18,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, chain, dropwhile, groupby, islice, pairwise
 from logging.handlers import QueueHandler
 from operator import attrgetter
 from pathlib import Path
@@ -29,11 +29,12 @@ from edge.recordings.reader import LogFiles
 from edge.recordings.recording import Recording
 from edge.system.jobs import jobs
 from edge.system.progress import progress_bar
+from firmware_bridge import errors
 
 Item = TypeVar("Item")
 
 LEAST_BYTES_A_JOB = 2**21
-"""Less is done before a worker has paid for its start."""
+"""A smaller share would be done sooner than a worker can start."""
 _SHARES_DIFFER_BY = 0.1
 _POLL_S = 0.005
 
@@ -43,17 +44,17 @@ class Boundary(NamedTuple):
 
     number: int
     receipt: Any = None
-    """What the piece that ends here took for granted, and what it left behind."""
+    """This is the `Work.receipt` of the piece that ends here."""
 
 
 class Work(ABC, Generic[Item]):
-    """It and its items must pickle."""
+    """The work and its items pass between processes, so both must pickle."""
 
     @abstractmethod
     def run(self, recordings: Iterable[Recording]) -> Iterator[Item | Boundary]: ...
 
     def receipt(self) -> Any:
-        """That of all the work since the last boundary."""
+        """Return what the work since the last boundary took for granted, and what it left behind."""
         return None
 
     def accept(self, receipt: Any) -> bool:
@@ -77,9 +78,9 @@ class EachAlone(Work[Item]):
 def share_out(work: Work[Item], files: LogFiles, description: str) -> Iterator[Item]:
     """The items of `work.run` on all the logs. Raises what that does."""
     with _Workers(work, files) as workers, progress_bar(description, len(files.paths), "logs") as show:
-        resume: int | None = 0
-        while resume is not None:
-            items, resume = work.run(files.recordings(resume)), None
+        remaining: Iterator[Item | Boundary] | None = work.run(files.recordings())
+        while remaining:
+            items, remaining = remaining, None
             for item in items:
                 show(workers.done())
                 if not isinstance(item, Boundary):
@@ -90,8 +91,18 @@ def share_out(work: Work[Item], files: LogFiles, description: str) -> Iterator[I
                     yield from workers.items_of_piece(number)
                     files.count_as_read(range(number, number := end.number))
                 if number > item.number:
-                    resume = number
+                    remaining = _from_first_boundary(work.run(files.recordings(number)))
                     break
+
+
+def _from_first_boundary(items: Iterator[Item | Boundary]) -> Iterator[Item | Boundary]:
+    """Skip to the first boundary in silence, since the piece that ends there gives the same items and warnings."""
+    logging.disable()
+    try:
+        first = list(islice(dropwhile(lambda item: not isinstance(item, Boundary), items), 1))
+    finally:
+        logging.disable(logging.NOTSET)
+    return chain(first, items)
 
 
 def shares_of(paths: Sequence[Path], most: int) -> list[range]:
@@ -145,6 +156,8 @@ class _Workers(ExitStack):
             for item in unpickled(file):
                 if not isinstance(item, logging.LogRecord):
                     yield item
+                elif item.name == errors.__name__:  # Each process has said it once.
+                    errors.say_once(item.getMessage())
                 elif (log := logging.getLogger(item.name)).isEnabledFor(item.levelno):
                     log.handle(item)
         path.unlink()
@@ -175,10 +188,8 @@ class _Worker(NamedTuple):
 
     def _make_pieces(self, said: "queue.SimpleQueue[logging.LogRecord]") -> None:
         """A piece that begins in this share is finished, even beyond it."""
-        parent, items = multiprocessing.parent_process(), self._items()
-        boundary = next(item for item in items if isinstance(item, Boundary))
-        while not said.empty():  # The piece before this share opens the same files, and says the same.
-            said.get()
+        parent, items = multiprocessing.parent_process(), _from_first_boundary(self._items())
+        boundary: Any = next(items)
         while (number := boundary.number) in self.share:
             with (self.folder / f"{number}.items").open("wb") as file:
                 for item in items:

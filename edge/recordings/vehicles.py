@@ -1,8 +1,8 @@
 """Which vehicle each stretch of the logs came from, so that what was learnt about one is never applied to another."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import copy
 from itertools import groupby
 
 import fastnumbers
@@ -23,12 +23,14 @@ _LEAST_ROWS_AN_ID = 10
 def label_key(text: str) -> str:
     """An id or a label without what spreadsheets vary: letter case, spaces, and 1.0 for 1."""
     words = " ".join(text.casefold().split())
+    if words.isdecimal():  # A float would drop the last digits of a long id, such as a SIM card's.
+        return words.lstrip("0") or "0"
     number = fastnumbers.try_float(words, on_fail=None)
     return words if number is None else f"{number:.15g}"
 
 
 def with_ids(deliveries: Iterable[Delivery], vehicle: str = "") -> Iterator[tuple[str, Delivery]]:
-    """Each with the id in its vehicle column, or else `vehicle`. One that holds two vehicles' rows is cut."""
+    """Pair each delivery with the id in its vehicle column, or else `vehicle`. It is cut where the id changes."""
     for delivery in deliveries:
         source, block, _ = delivery
         stated = block.plan.vehicle_column if block.plan else None
@@ -49,12 +51,13 @@ class Vehicles:
     """Logs with no id are of one vehicle, unless one starts within the time that the others of its columns span."""
 
     def __init__(self) -> None:
-        self._spans_s: dict[tuple[Channel, ...], dict[int, tuple[float, float]]] = defaultdict(dict)
+        self._spans_s: dict[tuple[Channel, ...], dict[int, tuple[float, float]]] = {}
+        """This is replaced and never changed in place, so a shallow copy stands alone."""
         self._number = 0
 
     def start(self, channels: tuple[Channel, ...], start_s: float | None) -> int:
         """The vehicle of a log with no id."""
-        spans_s = self._spans_s[channels].items()
+        spans_s = self._spans_s.get(channels, {}).items()
         taken = {number for number, (first_s, last_s) in spans_s if first_s <= (start_s or 0) <= last_s}
         if self._number in taken:
             self._number = min(set(range(len(taken) + 1)) - taken)
@@ -63,14 +66,10 @@ class Vehicles:
     def extend(self, channels: tuple[Channel, ...], first_s: float | None, last_s: float | None) -> None:
         """Call this with the span of that log, or of each part of it."""
         if is_date(first_s) and is_date(last_s):
-            earliest_s, latest_s = self._spans_s[channels].get(self._number, (math.inf, -math.inf))
-            self._spans_s[channels][self._number] = min(earliest_s, first_s), max(latest_s, last_s)
-
-    def copy(self) -> "Vehicles":
-        other = Vehicles()
-        other._spans_s |= {channels: spans_s.copy() for channels, spans_s in self._spans_s.items()}
-        other._number = self._number
-        return other
+            spans_s = self._spans_s.get(channels, {})
+            earliest_s, latest_s = spans_s.get(self._number, (math.inf, -math.inf))
+            spans_s = spans_s | {self._number: (min(earliest_s, first_s), max(latest_s, last_s))}
+            self._spans_s = self._spans_s | {channels: spans_s}
 
 
 class Visit(msgspec.Struct):
@@ -105,9 +104,8 @@ class Garage:
             return
         visit = self.visit
         changed = {("" if visit.is_log else source, name): data for (source, name), data in states.items()}
-        self._states[self._vehicle] = visit.after = {**visit.before, **changed}
-        for span_s in visit.spans_s:
-            self._vehicles.extend(*span_s)
+        visit.after = {**visit.before, **changed}
+        self._remember(self._vehicle, visit)
         self._visits.append(visit)
         self._vehicle = None
 
@@ -117,13 +115,17 @@ class Garage:
 
     def adopt(self, visits: Iterable[Visit]) -> bool:
         """Take on the visits of another garage, if each began with the states that it would have had here."""
-        trial = Garage()
-        trial._vehicles, trial._states = self._vehicles.copy(), self._states.copy()
+        as_it_was = copy(self._vehicles), self._states.copy()
         for visit in visits:
-            own = trial.enter(visit.vehicle_id, visit.channels, visit.start_s, is_log=visit.is_log)
-            if own.before != visit.before:
+            vehicle = visit.vehicle_id or self._vehicles.start(visit.channels, visit.start_s)
+            if visit.before != self._states.get(vehicle, {}):
+                self._vehicles, self._states = as_it_was
                 return False
-            own.spans_s = visit.spans_s
-            trial.leave(visit.after)
-        self._vehicles, self._states = trial._vehicles, trial._states
+            self._remember(vehicle, visit)
         return True
+
+    def _remember(self, vehicle: str | int, visit: Visit) -> None:
+        self._states[vehicle] = visit.after
+        if not visit.vehicle_id:
+            for span_s in visit.spans_s:
+                self._vehicles.extend(*span_s)

@@ -17,7 +17,7 @@ from edge.recordings.recording import LogOptions
 from edge.recordings.replay import replay_shared
 from edge.scoring.monitor import Bundle
 from edge.system import jobs
-from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.errors import RoadwatchError, say_once
 from tests.support import ROADWATCH, roadwatch
 from tests.training.sensors.plant import CAR, START_S, car, fleet_model
 
@@ -50,6 +50,7 @@ def scored(monkeypatch, caplog):
     def on(count, paths, bundle):
         monkeypatch.setattr(jobs, "_limit", count)
         caplog.clear()
+        say_once.cache_clear()
         items, error = [], None
         try:
             items += replay_shared(bundle, LogFiles(paths, LogOptions()), by_whom)
@@ -99,6 +100,25 @@ def test_warnings_and_an_error_come_where_they_would_on_one_processor(scored, tm
     (empty := tmp_path / "empty.csv").touch()
     share, warnings, error = scored(logs, empty, logs / "00-0.csv")
     assert (share > 0, len(warnings), error) == (True, 5, f"Cannot read {empty}: it is empty.")
+
+
+def test_a_warning_that_is_said_once_is_not_said_again_by_each_worker(scored, tmp_path):
+    for day in range(10, 22):
+        date = f"2403{day}" if day % 4 == 1 else f"2024-03-{day}"
+        rows = (f"{date},12:00:{second:02},{2 + second % 7 / 1000}\n" for second in range(60))
+        (tmp_path / f"{day}.csv").write_text(f"date,time,CH4 (ppm)\n{''.join(rows)}")
+    share, warnings, _ = scored(tmp_path)
+    assert (share > 0, len(warnings)) == (True, 1)
+
+
+def test_a_log_that_is_opened_by_a_worker_and_then_again_warns_no_more_often(scored, tmp_path):
+    logs = write_logs(tmp_path / "logs", days=12, stuck=range(27, 30))
+    for path in logs.iterdir():
+        header, *rows = path.read_text().splitlines()
+        path.write_text("\n".join([f"{header},U,V,Speed", *(f"{row},1,1,1.4" for row in rows), ""]))
+    share, warnings, _ = scored(logs)
+    assert share > 0
+    assert warnings
 
 
 def test_shares_end_between_vehicles_and_small_logs_or_pipes_get_no_workers(tmp_path, monkeypatch):
