@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Sequence
-from statistics import median
 from typing import Annotated
 
 import msgspec
@@ -13,6 +12,7 @@ from edge.monitors.methane.location import Whereabouts
 from edge.monitors.methane.state import MethaneState
 from edge.monitors.methane.verdict import Level, MethaneVerdict
 from firmware_bridge.places import distance_m
+from firmware_bridge.timing import lower_median
 
 MAX_CLEAN_AIR_PPM = 3.0
 """Air that rests above this is beside a source, or else the analyser is wrong."""
@@ -139,7 +139,7 @@ class LevelTracker:
                 self._state.high_baseline_ppm = None
         elif lat and lon and (not places or distance_m(*places[-1][:2], lat, lon) >= _HIGH_PLACES_APART_M):
             places[:] = [*places[-_HIGH_PLACES:], (lat, lon, ppm)]
-            resting_ppm = median(place[2] for place in places)
+            resting_ppm = lower_median([place[2] for place in places])
             steady = sum(abs(place[2] / resting_ppm - 1) < _STEADY_SHARE for place in places)
             if len(places) > _HIGH_PLACES and steady >= _STEADY_PLACES and resting_ppm > self.rule.max_background_ppm:
                 self._state.high_baseline_ppm = resting_ppm

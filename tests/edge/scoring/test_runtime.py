@@ -69,3 +69,8 @@ def test_a_graph_with_two_outputs_is_told_so():
 def test_bytes_that_are_no_graph_are_refused_as_such(noise, kept):
     with pytest.raises(GraphError):
         Graph(doubling().SerializeToString()[:kept] + noise + b"location")
+
+
+def test_the_monitors_do_not_cost_every_daemon_the_memory_of_the_statistics_module():
+    code = "import sys, edge.monitors.kinds; sys.exit('statistics' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
