@@ -74,9 +74,8 @@ def _bundle_for(path: Path, scenario: Scenario, given: Path | None) -> Path | No
     bundle = given or scenario.bundle
     if bundle and not bundle.is_file():
         raise RoadwatchError(f"The bundle {bundle} is not a file. Check the path.")
-    if not bundle and set(scenario.expect.monitors) - {
-        model.spec.name for model in (*NO_BUNDLE.models, *NO_BUNDLE.standby)
-    }:
+    untrained = {model.spec.name for model in (*NO_BUNDLE.models, *NO_BUNDLE.standby)}
+    if not bundle and set(scenario.expect.monitors) - untrained:
         raise RoadwatchError(
             f"Scenario {path.stem} needs trained models. Give --bundle. For the shipped scenarios, that is "
             "DIR/demo.bundle after `roadwatch demo --keep DIR`."

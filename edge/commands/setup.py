@@ -104,10 +104,10 @@ def _offer(probed: Probed, file: ConfigFile, asks: bool, is_named: bool) -> None
     if known := next((name for name, source in file.config.sources.items() if source.port == port), None):
         file.set({"bitrate": report.table.get("bitrate")}, "sources", known)
         return
-    is_silent = report.table.get("device") != "elm327" or is_named  # Nothing reaches a vehicle's bus unasked.
-    if not is_silent:
+    is_wanted = report.table.get("device") != "elm327" or is_named  # Nothing reaches a vehicle's bus unasked.
+    if not is_wanted:
         click.echo(f"  Reading it sends requests to the car. It is used only if you say so, or give --port {port}.")
-    if click.confirm("  Use it?", default=is_silent) if asks else is_silent:
+    if click.confirm("  Use it?", default=is_wanted) if asks else is_wanted:
         if asks and report.kind == "analyser":
             question = "  How many seconds does air take from the inlet to it, if you know?"
             report.table["inlet_delay_s"] = click.prompt(question, 0.0, type=click.FloatRange(0, 600)) or None

@@ -17,7 +17,7 @@ _PACE_TOLERANCE = 0.2  # Jitter is not worth a write.
 
 
 class FrameRate:
-    """It is handed monotonic time, so a step of the wall clock means nothing to it."""
+    """All its times are monotonic, so a step of the wall clock means nothing to it."""
 
     def __init__(self, started_s: float, stale_after_s: float | None, state: SourceState | None = None) -> None:
         """With no `stale_after_s`, that follows the source's own period: hourly rows are not stale."""

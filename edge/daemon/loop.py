@@ -204,7 +204,8 @@ class Daemon:
 
     def _shut_down(self) -> None:
         notify(b"STOPPING=1")
-        for descriptor in select.select(list(self._open), (), (), 0)[0] if self._frames_left else ():  # After a rest.
+        # A port that was resting may hold frames that came before the signal.
+        for descriptor in select.select(list(self._open), (), (), 0)[0] if self._frames_left else ():
             self._read(self._open[descriptor])
         for source in self._sources:
             self._take(source, source.release(time.monotonic()), time.monotonic())

@@ -74,8 +74,9 @@ class Outages:
             unknown[NO_FRAME] = before.get(NO_FRAME, now_s)
         self.unknown_since_s = unknown
         if self._state.parked_id:
-            self.now = None
-            return self._end_parking()
+            back = Event(event="source_back", id=self._state.parked_id, source=self._source)
+            self.now = self._state.parked_id = None
+            return [back]
         if not self._alarms.open or (unknown and self.now != "lost"):
             return []
         self.now = self.reason = None
@@ -109,8 +110,3 @@ class Outages:
         self.now, self.reason = now, finding.reason
         finding.source, finding.time = self._source, round(time.time(), 3)
         return self._alarms.found("", finding, is_news=True)
-
-    def _end_parking(self) -> list[Event]:
-        back = Event(event="source_back", id=self._state.parked_id or "", source=self._source)
-        self._state.parked_id = None
-        return [back]

@@ -142,7 +142,7 @@ class Source:
         return blocks
 
     def _may_rest(self, frames: int, size_bytes: int, waited_s: float) -> bool:
-        """A device that is asked, and a bus, keep their own times."""
+        """Only a fast line that cannot fill its port rests. A polled device and a port with a timer never do."""
         is_fast = frames > _LEAST_RESTED_HZ * waited_s and self._rate.rate_hz > _LEAST_RESTED_HZ
         if not is_fast or self.is_polled or not self.port or self.port.next_read_s < math.inf:
             return False

@@ -32,12 +32,8 @@ def _overview(status: Status) -> Iterator[tuple[str, str]]:
             yield "Backlog", f"{journal.backlog:,} events not yet at a broker"
     if uplink := status.uplink:
         state = "connected" if uplink.connected else "not connected"
-        yield (
-            "Uplink",
-            _with_problem(
-                f"{uplink.broker}, MQTT {uplink.protocol}, {state}, {uplink.delivered:,} delivered", uplink.problem
-            ),
-        )
+        text = f"{uplink.broker}, MQTT {uplink.protocol}, {state}, {uplink.delivered:,} delivered"
+        yield "Uplink", _with_problem(text, uplink.problem)
     if status.stdout_dropped:
         yield "Output", f"{status.stdout_dropped:,} records dropped"
     for monitor, reason in status.unbound.items():

@@ -108,9 +108,8 @@ class Journal:
     def add_events(self, entries: Sequence[Entry], states: SavedStates) -> None:
         """Sync events as soon as can be, with the states that changed. Each one's `durable` says when that is done."""
         states = self._unqueued_states = {**self._unqueued_states, **states}
-        size_bytes = sum(len(entry.record) + _ENTRY_OVERHEAD_BYTES for entry in entries) + sum(
-            map(len, states.values())
-        )
+        size_bytes = sum(len(entry.record) + _ENTRY_OVERHEAD_BYTES for entry in entries)
+        size_bytes += sum(map(len, states.values()))
         if not size_bytes or self._enqueue(_Events(entries, states), size_bytes, 2 * MAX_QUEUED_BYTES):
             self._unqueued_states = {}
             return

@@ -10,7 +10,7 @@ import numpy as np
 
 from edge.scoring.alarms import Finding, HoldOff
 from edge.scoring.monitor import Context, ModelSpec, Monitor, Name, Readings, RowEvents
-from edge.scoring.records import Verdict
+from edge.scoring.records import FaultVerdict, Verdict
 from firmware_bridge.frames import Floats
 
 FLAG_GRAPH = "flag"
@@ -72,16 +72,11 @@ class ApsSpec(ModelSpec, frozen=True, kw_only=True, tag="aps"):
         }
 
 
-class ApsVerdict(Verdict, gc=False):
-    fault: bool | None
+class ApsVerdict(FaultVerdict, gc=False):
     probability: float | None
     counters: tuple[str, ...] | None = None
     """On a raised flag, the counters that raised it most, strongest first."""
     reason: str | None = None
-
-    @property
-    def alarm(self) -> bool | None:
-        return self.fault
 
 
 _NO_ANSWER = -1.0

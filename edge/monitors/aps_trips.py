@@ -54,13 +54,14 @@ class TripsState(MonitorState, tag="aps_trips"):
 class TripsMonitor(Monitor):
     """It counts with an air monitor of its own. A trip's verdict stands until the next trip ends."""
 
+    channels, auxiliary_slots = AirMonitor.channels, AirMonitor.auxiliary_slots
     state: TripsState
 
     def __init__(self, spec: TripsSpec, context: Context) -> None:
         self.state, self._counters = TripsState.of(context), spec.counters
         self._air = AirMonitor(replace(context, state=self.state.air, alarms=AlarmTable()))
         self._aps = ApsMonitor(spec.model, context, AT_ONCE)  # One healthy trip clears a fault.
-        self.channels, self.context, self.windows = self._air.channels, self._air.context, self._air.windows
+        self.windows = self._air.windows
         self._forget_verdict()
 
     def restart_windows(self) -> None:

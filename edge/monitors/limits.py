@@ -169,10 +169,9 @@ class LimitsMonitor(Monitor):
 
     def __init__(self, spec: LimitsSpec, context: Context) -> None:
         watched = tuple(dict.fromkeys(rule.bound.channel for rule in spec.rules))
-        self.channels = tuple(
-            dict.fromkeys([*watched, *(rule.condition.channel for rule in spec.rules if rule.condition)])
-        )
-        self.context, self._faults = range(len(watched), len(self.channels)), context.alarms["fault"]
+        conditions = (rule.condition.channel for rule in spec.rules if rule.condition)
+        self.channels = tuple(dict.fromkeys([*watched, *conditions]))
+        self.auxiliary_slots, self._faults = range(len(watched), len(self.channels)), context.alarms["fault"]
         self._rules = [
             (rule, _Test(rule.bound, self.channels), _Test(rule.condition, self.channels) if rule.condition else None)
             for rule in spec.rules
@@ -190,7 +189,7 @@ class LimitsMonitor(Monitor):
 
     def score(self, readings: Readings) -> tuple[Sequence[Verdict], RowEvents]:
         verdicts, events = [], [(0, self._faults.close(self._dropped.pop(), "gone")) for _ in range(len(self._dropped))]
-        watched = len(self.channels) - len(self.context)
+        watched = len(self.channels) - len(self.auxiliary_slots)
         for row, (values, now_s) in enumerate(zip(readings.values.tolist(), readings.clock_s, strict=True)):
             for slot, value in enumerate(values):
                 if not isnan(value):

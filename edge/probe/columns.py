@@ -5,6 +5,8 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
+from fastnumbers import try_float
+
 from edge.scoring.column_order import CH4_IN_AIR_PPM, CO2_IN_AIR_PPM, ColumnOrder, are_wet_and_dry, reads_like
 from firmware_bridge.formats.text.header import SEPARATORS, is_value, split_cells, without_empty_tail
 from firmware_bridge.formats.text.numbers import is_number
@@ -17,7 +19,7 @@ def guess_columns(lines: Sequence[bytes], stock: Sequence[str] = ()) -> list[str
     """The stock order, if the rows fit it. There are no names if most lines are not rows of one width."""
     rows = _rows_of(lines)
     columns = list(zip(*rows, strict=True))
-    usual = [statistics.median_low(map(_number, cells)) for cells in columns]
+    usual = [statistics.median_low(try_float(cell, on_fail=math.nan) for cell in cells) for cells in columns]
     if len(stock) == len(usual) > 0:
         at = stock.index("CH4")
         order = ColumnOrder(Layout("csv", tuple(map(Channel, stock))), at)
@@ -48,10 +50,3 @@ def _rows_of(lines: Sequence[bytes]) -> list[list[bytes]]:
             if 2 * count > len(lines):
                 return [cells for cells in rows if len(cells) == width]
     return []
-
-
-def _number(cell: bytes) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        return math.nan

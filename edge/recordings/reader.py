@@ -3,10 +3,11 @@
 import logging
 import math
 from collections.abc import Container, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from edge.bundle.manifest import RESERVED_NAMES
 from edge.recordings.clips import clip_title
@@ -14,7 +15,6 @@ from edge.recordings.journals import is_journal, read_journal
 from edge.recordings.output import span_text
 from edge.recordings.recording import Delivery, LogOptions, Recording
 from edge.recordings.tracks import open_track, zone_needed
-from edge.scoring.facts import SourceFacts
 from edge.scoring.history import History
 from firmware_bridge.errors import FormatError
 from firmware_bridge.files import check_not_an_input
@@ -102,9 +102,10 @@ def _checked_against(track: History, recording: Recording) -> Iterator[Delivery]
 
 
 def _recordings(path: Path, options: LogOptions, *, in_folder: bool) -> Iterator[Recording]:
+    overridden = partial(replace, **options.facts.stated())  # The options outrank the vehicle's own facts.
     if not is_journal(path):
         clip = clip_title(path)
-        facts = _overridden(clip.source_facts(), options) if clip else options.facts
+        facts = overridden(clip.source_facts()) if clip else options.facts
         file = Log(path, facts)
         deliveries = _deliveries(file, options.output)
         first = next(deliveries)
@@ -112,14 +113,8 @@ def _recordings(path: Path, options: LogOptions, *, in_folder: bool) -> Iterator
             raise FormatError(f"{path} holds roadwatch's own records, which repeat their logs' readings.")
         yield Recording(path.name, {path.name: facts}, chain([first], deliveries), clip=clip, file=file)
         return
-    for recording in read_journal(path, lambda facts: _overridden(facts, options)):
+    for recording in read_journal(path, overridden):
         yield recording._replace(optional=True)
-
-
-def _overridden(vehicles_own: SourceFacts, options: LogOptions) -> SourceFacts:
-    usual = SourceFacts()
-    given = {key: value for key, value in msgspec.structs.asdict(options.facts).items() if value != getattr(usual, key)}
-    return msgspec.structs.replace(vehicles_own, **given)
 
 
 def _deliveries(file: Log, output: Path | None) -> Iterator[Delivery]:

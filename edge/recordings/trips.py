@@ -22,9 +22,8 @@ def write_trips(paths: Sequence[Path], options: LogOptions, table: TableFile | N
     rows, account = [], []
     for path in paths:
         truck = path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
-        trips = [
-            each for each in chain.from_iterable(replay(_AIR_ONLY, [path], options)) if isinstance(each, TripEnded)
-        ]
+        records = chain.from_iterable(replay(_AIR_ONLY, [path], options))
+        trips = [record for record in records if isinstance(record, TripEnded)]
         rows += [[trip.time, truck, *map(trip.counters.get, COUNTERS)] for trip in trips]
         account.append(printable(f"{truck}: {len(trips):,} trip{'s' * (len(trips) != 1)}"))
     if not rows:

@@ -102,9 +102,8 @@ class SourceClock:
     def _usual(self) -> tuple[float, float]:
         """Return the usual period, and how many rows share a stamp. Both are 0 until enough stamps have come."""
         steps = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(self._stamps) if b[0] > a[0]]
-        return lower_median([step_s / max(rows, 1) for step_s, rows in steps]), lower_median(
-            [rows for _, rows in steps]
-        )
+        periods_s = [step_s / max(rows, 1) for step_s, rows in steps]
+        return lower_median(periods_s), lower_median([rows for _, rows in steps])
 
     def _was_set_forward(self, stamp_s: float, arrival_s: float) -> bool:
         """Whether a step undoes a step back or a freeze, or is far more than really passed.

@@ -1,7 +1,7 @@
 """What a vehicle knows about each of its sources. These facts come from its config or options, never from a bundle."""
 
 # ruff: noqa: RUF012  (a struct copies its empty defaults)
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -61,3 +61,8 @@ class SourceFacts(ReadOptions, frozen=True, kw_only=True, forbid_unknown_fields=
     set_points: Annotated[
         dict[str, SetPoint], Flag("--set-point COLUMN=VALUE,TOLERANCE", "Where a column is regulated.")
     ] = {}
+
+    def stated(self) -> dict[str, Any]:
+        """Return the facts that differ from their defaults."""
+        defaults = msgspec.structs.asdict(SourceFacts())
+        return {name: value for name in defaults if (value := getattr(self, name)) != defaults[name]}

@@ -23,7 +23,8 @@ class Feed:
         if monitor.reads_reports:
             layout, period_s = msgspec.structs.replace(layout, sparse=False), None
         # A monitor that the config puts on one bus may take any of its channels from the others.
-        borrowed = range(len(monitor.channels)) if facts.monitors and not monitor.reads_reports else monitor.context
+        borrows_all = facts.monitors and not monitor.reads_reports
+        borrowed = range(len(monitor.channels)) if borrows_all else monitor.auxiliary_slots
         self.monitor, self.rows = monitor, RowReader(monitor.channels, layout, facts, join, period_s, borrowed)
         self._max_rows = max_rows
         self._last: Verdict | None = None
@@ -45,7 +46,7 @@ class Feed:
         """A verdict for each frame, and each event with the frame that raised it."""
         rows = self.rows.read(block, clock_s)
         if rows.frames is None:
-            readings = Readings(rows.values, rows.time_s, clock_s, paced, None, block.reports)
+            readings = Readings(rows.values, rows.time_s, clock_s, paced, block.reports)
             if watcher:
                 watcher(readings)
             return self.monitor.score(readings)
@@ -56,8 +57,7 @@ class Feed:
         events: RowEvents = []
         for start in range(0, len(frames), self._max_rows):
             part = slice(start, start + self._max_rows)
-            age_s = None if rows.age_s is None else rows.age_s[part]
-            readings = Readings(rows.values[part], rows.time_s[part], rows.clock_s[part], paced, age_s)
+            readings = Readings(rows.values[part], rows.time_s[part], rows.clock_s[part], paced)
             if watcher:
                 watcher(readings)
             new_verdicts, new_events = self.monitor.score(readings)
@@ -68,10 +68,7 @@ class Feed:
     def _after_an_empty_row(self, rows: Rows, block: Block, clock_s: Sequence[float]) -> Rows:
         """The frames before the first row need a verdict too, and only the monitor can say "unknown" in its own way."""
         empty = np.full((1, rows.values.shape[1]), np.nan)
-        age_s = None if rows.age_s is None else np.vstack([empty, rows.age_s])
-        return Rows(
-            np.vstack([empty, rows.values]), [block.time_s[0], *rows.time_s], [clock_s[0], *rows.clock_s], age_s
-        )
+        return Rows(np.vstack([empty, rows.values]), [block.time_s[0], *rows.time_s], [clock_s[0], *rows.clock_s])
 
     def _for_each_frame(self, verdicts: list[Verdict], frames: list[int], count: int) -> list[Verdict]:
         spread: list[Verdict] = []

@@ -49,36 +49,36 @@ class History:
     def at(self, times_s: Sequence[float | None]) -> Floats:
         """The last reading at or before each time, or NaN where that is too old."""
         wanted_s = np.array(times_s, dtype=np.float64)
-        return self._held(np.frombuffer(self._times_s).searchsorted(wanted_s, side="right") - 1, wanted_s)[0]
+        return self._held(np.frombuffer(self._times_s).searchsorted(wanted_s, side="right") - 1, wanted_s)
 
-    def fill(self, times_s: Floats, readings: Floats) -> tuple[Floats, Floats]:
-        """Take in rows of which only some hold a reading. Gives each row the last one, and that reading's age."""
+    def fill(self, times_s: Floats, readings: Floats) -> Floats:
+        """Take in rows of which only some hold a reading. Gives each row the last one that still counts."""
         self.forget_before(times_s[0])
         is_read = ~np.isnan(readings).all(axis=1)
         latest = len(self._times_s) - 1 + is_read.cumsum()  # The search goes by row, since rows may share a time.
         self.extend(times_s[is_read].tolist(), readings[is_read])
         return self._held(latest, times_s)
 
-    def between(self, times_s: Floats, reach_s: float) -> tuple[Floats, Floats, Floats]:
-        """For one channel: its value at each time, that value's age, and the time after which it can no longer change.
+    def between(self, times_s: Floats, reach_s: float) -> tuple[Floats, Floats]:
+        """For one channel: its value at each time, and the time after which it can no longer change.
 
         The last reading is held, unless the next came within `reach_s` and while the last still counted.
         """
         read_s, readings = np.append(self._times_s, [math.inf] * 2), np.append(self._values, [math.nan] * 2)
         latest = read_s.searchsorted(times_s, side="right") - 1
-        held, age_s = self._held(latest, times_s)
+        held, age_s = self._held(latest, times_s), times_s - read_s[latest]
         last_chance_s = read_s[latest] + np.minimum(np.frombuffer(self._max_ages_s)[latest], reach_s)
         if len(rows := np.flatnonzero((read_s[latest + 1] <= last_chance_s) & (age_s > 0))):
             around = latest[rows] + np.arange(-1, 3)[:, None]
             near = (read_s[around] <= last_chance_s[rows]) & (read_s[around] >= read_s[around[1]] - reach_s)
             held[rows, 0] = _on_curve(read_s[around], np.where(near, readings[around], np.nan), times_s[rows])
-        return held[:, 0], age_s, np.where(age_s > 0, np.minimum(read_s[latest + 2], last_chance_s), times_s)
+        return held[:, 0], np.where(age_s > 0, np.minimum(read_s[latest + 2], last_chance_s), times_s)
 
-    def _held(self, latest: NDArray[np.intp], times_s: Floats) -> tuple[Floats, Floats]:
+    def _held(self, latest: NDArray[np.intp], times_s: Floats) -> Floats:
         age_s = times_s - np.frombuffer(self._times_s)[latest]
         values = np.frombuffer(self._values).reshape(-1, self._width)[latest]
         values[~(age_s <= np.frombuffer(self._max_ages_s)[latest])] = np.nan
-        return values, age_s
+        return values
 
     def _learn_max_age_s(self, gap_s: float) -> float:
         if 0 < gap_s < math.inf:

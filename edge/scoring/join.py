@@ -142,6 +142,7 @@ class RowReader:
         self._position_slots = [wanted.index(POSITION[index]) for index in self._positions]
         self._is_position = [channel in shared for channel in wanted]
         self._is_stepwise = [not at or at[1].name in layout.stepwise for at in locate(wanted, layout, facts)]
+        self._method = period_s, layout.sparse, self._is_stepwise
         self.restart()
 
     def restart(self) -> None:
@@ -154,11 +155,7 @@ class RowReader:
 
     def take_over(self, earlier: "RowReader") -> bool:
         """Keep what a reader of the same channels had joined so far. False if it joined them in another way."""
-        if (self._period_s, self._is_sparse, self._is_stepwise) != (
-            earlier._period_s,
-            earlier._is_sparse,
-            earlier._is_stepwise,
-        ):
+        if self._method != earlier._method:
             return False
         self._periodic, self._held = earlier._periodic, earlier._held
         return True

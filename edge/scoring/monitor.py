@@ -30,8 +30,6 @@ class Readings(msgspec.Struct, gc=False):
     """The time to reason with. It never steps back, and goes on while the device's own clock stands still."""
     paced: bool
     """False for a table without times, whose clock merely counts a second a row."""
-    age_s: Floats | None = None
-    """How old each value is, for a source that sends its channels apart."""
     reports: Sequence[Sequence[Report]] = ()
     """These are each row's trouble-code reports, for a monitor that `reads_reports`."""
 
@@ -75,8 +73,8 @@ class Monitor(ABC):
 
     channels: tuple[Channel, ...]
     """All that it reads. Position channels that the source lacks are filled in from the vehicle's track."""
-    context: Sequence[int] = ()
-    """The places in `channels` of those that it only needs beside what it watches. Any of a vehicle's buses will do."""
+    auxiliary_slots: Sequence[int] = ()
+    """These places in `channels` are needed but not watched, so they may come from any of a vehicle's buses."""
     period_s: float | None = None
     """How far apart it wants its rows, from a source that sends its channels apart. None is a row for each reading."""
     reads_reports = False

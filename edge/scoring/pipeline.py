@@ -232,10 +232,6 @@ class Pipeline:
                 self._sources[source_name].bound[name].monitor.restart_windows()
         return events
 
-    def copy_states_of(self, other: "Pipeline") -> None:
-        """Before any frame: start from what another pipeline's monitors know."""
-        self.restore(other.all_states())
-
     def all_states(self) -> SavedStates:
         return {(source, name): own.encoded(name) for source, own in self._states.items() for name in own.by_monitor}
 

@@ -43,14 +43,16 @@ class Verdict(msgspec.Struct, omit_defaults=True, gc=False):
         return math.inf if self.is_waiting else 0.0
 
 
-class UnaskedVerdict(Verdict, gc=False):
-    """For a monitor that runs unasked. Many vehicles never send what it reads, and are not blind for that."""
-
+class FaultVerdict(Verdict, gc=False):
     fault: bool | None
 
     @property
     def alarm(self) -> bool | None:
         return self.fault
+
+
+class UnaskedVerdict(FaultVerdict, gc=False):
+    """For a monitor that runs unasked. Many vehicles never send what it reads, and are not blind for that."""
 
     @property
     def is_waiting(self) -> bool:

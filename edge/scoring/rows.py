@@ -20,13 +20,12 @@ class Rows(msgspec.Struct, gc=False):
     values: Floats
     time_s: Sequence[float | None]
     clock_s: Sequence[float]
-    age_s: Floats | None = None
     frames: list[int] | None = None
     """For each row, the frame of the block that completed it. None where each frame is a row."""
 
 
 class HeldRows:
-    """A row for each frame that holds a reading, with the last reading of each other channel. None is delayed."""
+    """A row for each frame that holds a reading, with the last reading of each other channel. No row is delayed."""
 
     def __init__(self, makes_row: Sequence[bool]) -> None:
         self._makes_row = np.array(makes_row)
@@ -34,12 +33,12 @@ class HeldRows:
 
     def take(self, frames: Rows) -> Rows:
         values, clock_s = frames.values, np.array(frames.clock_s)
-        is_read, age_s = ~np.isnan(values[:, self._makes_row]).all(axis=1), np.zeros_like(values)
+        is_read = ~np.isnan(values[:, self._makes_row]).all(axis=1)
         for slot, history in enumerate(self._histories):
-            values[:, slot, None], age_s[:, slot] = history.fill(clock_s, values[:, slot, None])
+            values[:, slot, None] = history.fill(clock_s, values[:, slot, None])
         # Once every reading has gone stale, each frame says so.
         kept = np.flatnonzero(is_read | np.isnan(values[:, self._makes_row]).all(axis=1)).tolist()
-        return Rows(values[kept], [frames.time_s[row] for row in kept], clock_s[kept].tolist(), age_s[kept], kept)
+        return Rows(values[kept], [frames.time_s[row] for row in kept], clock_s[kept].tolist(), kept)
 
 
 class PeriodicRows:
@@ -77,9 +76,9 @@ class PeriodicRows:
 
     def _rows(self, clock_s: Floats, offsets_s: Sequence[float | None]) -> Rows:
         ticks_s = settled_s = np.array(self._waiting_s)
-        values, age_s = np.empty((2, len(ticks_s), len(self._channels)))
+        values = np.empty((len(ticks_s), len(self._channels)))
         for slot, (history, reach_s) in enumerate(self._channels if self._waiting_s else ()):
-            values[:, slot], age_s[:, slot], final_s = history.between(ticks_s, reach_s)
+            values[:, slot], final_s = history.between(ticks_s, reach_s)
             settled_s = np.maximum(settled_s, final_s)
         completed_by = clock_s.searchsorted(np.maximum.accumulate(settled_s), side="right")
         frames = completed_by[completed_by < len(clock_s)].tolist()
@@ -88,4 +87,4 @@ class PeriodicRows:
             None if (offset_s := offsets_s[frame]) is None else round(tick_s + offset_s, _TIME_DIGITS)
             for tick_s, frame in zip(done_s, frames, strict=True)
         ]
-        return Rows(values[: len(frames)], time_s, done_s, age_s[: len(frames)], frames)
+        return Rows(values[: len(frames)], time_s, done_s, frames)

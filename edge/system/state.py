@@ -18,15 +18,6 @@ _RELEARN = "relearn-"
 STATE_HELP = f"The state folder.  [default: ${STATE_VARIABLE}, {SYSTEM_STATE} if it exists, ~/.local/state/roadwatch]"
 
 
-def default_state_path() -> Path:
-    """Return the folder that the environment names, else the service's if there is one, else the user's own."""
-    if named := os.environ.get(STATE_VARIABLE):
-        return Path(named)
-    if SYSTEM_STATE.is_dir():
-        return SYSTEM_STATE
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "roadwatch"
-
-
 class StateFolder(msgspec.Struct, frozen=True):
     """This names the files of a state folder. Making one of these touches nothing on disk."""
 
@@ -34,8 +25,12 @@ class StateFolder(msgspec.Struct, frozen=True):
 
     @classmethod
     def at(cls, path: Path | None) -> "StateFolder":
-        """Return the folder that the user named, or the default one."""
-        return cls(path or default_state_path())
+        """Return the folder that the user or the environment names, else the service's, else the user's own."""
+        if named := path or os.environ.get(STATE_VARIABLE):
+            return cls(Path(named))
+        if SYSTEM_STATE.is_dir():
+            return cls(SYSTEM_STATE)
+        return cls(Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "roadwatch")
 
     @property
     def journal(self) -> Path:
@@ -57,11 +52,8 @@ class StateFolder(msgspec.Struct, frozen=True):
 
         with suppress(OSError):
             owners = 0, os.geteuid(), self.path.stat().st_uid  # Anyone can make a file of the spare's name.
-            if (
-                is_running
-                and self.spare_status.lstat().st_uid in owners
-                and (found := read_when_whole(self.spare_status))
-            ):
+            is_trusted = is_running and self.spare_status.lstat().st_uid in owners
+            if is_trusted and (found := read_when_whole(self.spare_status)):
                 return found
         return read_when_whole(self.status)
 

@@ -22,7 +22,7 @@ def check_for_update(
     store: UpdateStore, settings: UpdateSettings, vehicle: str, budget_mib: float | None, *, by_technician: bool
 ) -> UpdateCheck:
     """Whatever goes wrong is in the result, which the daemon passes on. Raises OSError if that cannot be stored."""
-    run = _UpdateCheck(store, settings, vehicle, budget_mib, by_technician)
+    run = _Updater(store, settings, vehicle, budget_mib, by_technician)
     try:
         outcome, reason = run.follow_plan()
     except (FetchError, OSError) as error:
@@ -36,7 +36,7 @@ def check_for_update(
     return check
 
 
-class _UpdateCheck:
+class _Updater:
     def __init__(
         self, store: UpdateStore, settings: UpdateSettings, vehicle: str, budget_mib: float | None, by_technician: bool
     ) -> None:
@@ -61,11 +61,8 @@ class _UpdateCheck:
         self.check = replace(self.check, version=release.version, sha256=release.sha256)
         slots, attempt = store.read_slots(), str(release.attempt)
         is_active = slots.is_active(release.sha256)
-        if not is_active and (rejection := slots.rejection_of(release.sha256, attempt)):
-            return (
-                "current",
-                f"{release.version} failed here, and waits for `fleet rollout --retry`: {rejection.reason}",
-            )
+        if not is_active and (failed := slots.rejection_of(release.sha256, attempt)):
+            return "current", f"{release.version} failed here, and waits for `fleet rollout --retry`: {failed.reason}"
 
         # A refused bundle stays, so that checking it again after an upgrade or with a larger budget costs no data.
         store.prune(also_keep=[release.sha256])

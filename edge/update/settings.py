@@ -46,10 +46,6 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     ] = 50.0
     max_crashes: Annotated[Count, Flag("--max-crashes N", "Crashes on trial that reject it.")] = 3
     waive_comparison: Annotated[
-        bool,
-        Flag(
-            "--waive-comparison/--compare",
-            "Let it disagree with the live bundle in any way.",
-        ),
+        bool, Flag("--waive-comparison/--compare", "Let it disagree with the live bundle in any way.")
     ] = False
     drop_monitors: Annotated[tuple[str, ...], Flag("--drop-monitor NAME", "A monitor that may stop.")] = ()

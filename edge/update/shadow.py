@@ -28,7 +28,7 @@ class Shadow:
             for bundle, failures in zip((live.bundle, candidate), self._failures, strict=True)
         ]
         for pipeline in self._pipelines:
-            pipeline.copy_states_of(live)
+            pipeline.restore(live.all_states())
 
     def score(self, source: str, block: Block) -> dict[str, Tally]:
         """Raises the error of a monitor that fails where the live one does not. Where both fail, the input is bad."""

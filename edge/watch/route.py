@@ -42,7 +42,7 @@ class Route:
     def __init__(self, earlier: Iterable[RoutePoint] = ()) -> None:
         self.points = list(earlier)[-_MAX_POINTS:]
         self.first_number = 0
-        """That of the first of `points`. A page asks only for those that it lacks."""
+        """This numbers the first of `points`, so that a page can ask for only those that it lacks."""
         self.heading_deg: float | None = None
         self._placed_s = -math.inf
 

@@ -178,9 +178,8 @@ class _Handler(BaseHTTPRequestHandler):
             return False
         called = self.connection.getsockname()[0].removeprefix("::ffff:")
         given, token = _value(query, "token"), self.server.token
-        return host in (called, *self.server.names) and (
-            not token or hmac.compare_digest(given.encode(), token.encode())
-        )
+        has_token = not token or hmac.compare_digest(given.encode(), token.encode())
+        return has_token and host in (called, *self.server.names)
 
     def _send(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
         self.send_response_only(status)

@@ -18,7 +18,6 @@ from edge.journal.clips import NewClip
 from edge.journal.entries import with_fields
 from edge.journal.writer import Journal
 from edge.recordings.clips import Clip, facts_for_monitors
-from edge.scoring.facts import SourceFacts
 from edge.scoring.monitor import Readings
 from edge.scoring.pipeline import MAX_BLOCK_ROWS, Pipeline, Scored
 from edge.scoring.records import Event
@@ -95,14 +94,14 @@ class ClipCutter(Sink):
     def __init__(self, pipeline: Pipeline, journal: Journal, vehicle: str) -> None:
         self._pipeline, self._journal, self._vehicle = pipeline, journal, vehicle
         self._recent: dict[tuple[str, str], _Recent] = {}
-        self._needing_care: set[_Recent] = set()
+        self._to_trim_or_cut: set[_Recent] = set()
         pipeline.on_readings = self._remember
 
     def take_frames(self, block: Block, scored: Scored) -> None:
         for row, event in scored.row_events:
             if event.wants_clip:
                 self._open(event, scored.clock_s[row], scored.kinds)
-        for recent in tuple(self._needing_care):
+        for recent in tuple(self._to_trim_or_cut):
             for clip in recent.open_clips:
                 if clip.is_fault and clip.after_s < AFTER_A_FAULT_S and recent.is_whole(clip):
                     self._send(recent, clip)
@@ -138,7 +137,7 @@ class ClipCutter(Sink):
         recent.clock_s.extend(readings.clock_s)
         recent.silent_s = 0
         if len(recent.clock_s) > recent.rows_kept + MAX_BLOCK_ROWS:
-            self._needing_care.add(recent)
+            self._to_trim_or_cut.add(recent)
 
     def _open(self, event: Event, clock_s: float, kinds: Mapping[str, str]) -> None:
         source, monitor = str(event.source), str(event.monitor)
@@ -147,18 +146,18 @@ class ClipCutter(Sink):
             return
         clock_s = min(max(clock_s, recent.clock_s[0]), recent.clock_s[-1])  # Joined rows trail their frames.
         alarm_time = event.time if is_date(event.time) else round(time.time(), 3)
-        facts = _stated(self._pipeline.facts_of(source))
+        facts = facts_for_monitors(self._pipeline.facts_of(source).stated())
         clip = Clip(id=event.id, monitor=monitor, kind=kinds[monitor], time=alarm_time, facts=facts, channels=())
         row = bisect_right(recent.clock_s, clock_s) - 1
         recent.open_clips.append(_OpenClip(clip, event.event == "fault_raised", clock_s, row))
-        self._needing_care.add(recent)
+        self._to_trim_or_cut.add(recent)
 
     def _finish(self, recent: _Recent, clips: list[_OpenClip]) -> None:
         for clip in clips:
             self._send(recent, clip)
         recent.open_clips = [clip for clip in recent.open_clips if clip not in clips]
         if not recent.open_clips:
-            self._needing_care.discard(recent)
+            self._to_trim_or_cut.discard(recent)
         recent.trim()
 
     def _send(self, recent: _Recent, clip: _OpenClip, *, is_draft: bool = False) -> None:
@@ -175,8 +174,3 @@ class ClipCutter(Sink):
 
 def _is_position(channel: Channel) -> bool:
     return find_columns([LATITUDE, LONGITUDE], [channel]) != [None, None]
-
-
-def _stated(facts: SourceFacts) -> dict[str, object]:
-    defaults = msgspec.structs.asdict(SourceFacts())
-    return facts_for_monitors({name: value for name in defaults if (value := getattr(facts, name)) != defaults[name]})

@@ -149,10 +149,8 @@ class Uplink(Sink):
         ):
             time.sleep(_CLOSING_POLL_S)
             self.catch_up()
-        if "presence" not in (
-            *self._in_flight.values(),
-            *self._states_due,
-        ):  # Otherwise the broker is left to send the will.
+        # If the goodbye has not arrived, the broker is left to send the will.
+        if "presence" not in (*self._in_flight.values(), *self._states_due):
             self._leaving = True
             self._client.disconnect()
         while self._connected and time.monotonic() < deadline_s:  # paho's thread may be stuck, so it is not joined.

@@ -9,7 +9,7 @@ from edge.monitors.air.records import Measurement, Moment
 
 _TURN_KPA = 20.0  # A rise must be larger than the reading's flicker.
 _LONGEST_STEP_S = 15.0  # A compressor at work lifts the pressure by one step of the reading within this.
-_GOVERNOR_RANGE_KPA = 250.0  # This far below the pressure at which it cuts out, any governor has cut in.
+_GOVERNOR_RANGE_KPA = 250.0  # This far below the highest pressure that a truck has held, any governor has cut in.
 
 
 class Charge(NamedTuple):
@@ -25,11 +25,11 @@ class Compressor:
         self._is_charging = False
         self._turn_kpa = self._counted_s = 0.0
 
-    def step(self, now: Moment, cut_out_kpa: float, *, is_labouring: bool) -> Charge:
+    def step(self, now: Moment, highest_kpa: float, *, is_labouring: bool) -> Charge:
         kpa, was_charging, seconds = now.lowest_kpa, self._is_charging, 0.0
         if not now.step_s or not now.is_running:
             self._is_charging = False
-        elif not isnan(now.compressor) or is_labouring or kpa < cut_out_kpa - _GOVERNOR_RANGE_KPA:
+        elif not isnan(now.compressor) or is_labouring or kpa < highest_kpa - _GOVERNOR_RANGE_KPA:
             self._is_charging = not now.compressor < 0.5
             seconds = now.step_s * self._is_charging
         elif kpa > self._turn_kpa + (0 if was_charging else _TURN_KPA):

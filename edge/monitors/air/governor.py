@@ -1,4 +1,4 @@
-"""Learning where a truck's governor cuts in and out, and finding a charge that never gets there.
+"""Learning where a truck's governor cuts out, and finding a charge that never gets there.
 
 Flat pressure proves nothing, since a tight truck may not charge for an hour. But only the compressor can raise the
 pressure, and with sound tanks it does so briskly. A slow rise shows it at work against a leak that nearly matches it.
@@ -25,22 +25,18 @@ _CYCLES_KEPT, _CYCLES_TO_KNOW = 30, 5
 
 
 class Governor(msgspec.Struct):
-    cut_ins_kpa: list[float] = []
     cut_outs_kpa: list[float] = []
     slowest_fall_kpa_a_minute: float | None = None
     """Between two charges, pressure has never fallen more slowly than this."""
 
     @property
     def cut_out_kpa(self) -> float | None:
-        return _median(self.cut_outs_kpa) if len(self.cut_outs_kpa) >= _CYCLES_TO_KNOW else None
+        """The median of the recent cut-outs, once there are enough."""
+        cycles = len(self.cut_outs_kpa)
+        return sorted(self.cut_outs_kpa)[cycles // 2] if cycles >= _CYCLES_TO_KNOW else None
 
-    def learn(self, cut_in_kpa: float, cut_out_kpa: float) -> None:
-        self.cut_ins_kpa = [*self.cut_ins_kpa, round(cut_in_kpa)][-_CYCLES_KEPT:]
+    def learn(self, cut_out_kpa: float) -> None:
         self.cut_outs_kpa = [*self.cut_outs_kpa, round(cut_out_kpa)][-_CYCLES_KEPT:]
-
-
-def _median(values: list[float]) -> float:
-    return sorted(values)[len(values) // 2]
 
 
 class EndlessCharge:
@@ -69,7 +65,7 @@ class EndlessCharge:
             self._restart()
             return None
         if not math.isnan(now.compressor):
-            return self._by_its_word(now, kpa, governor)
+            return self._follow_compressor_signal(now, kpa, governor)
         readings = self._readings
         readings.append((now.at_s, kpa))
         while now.at_s - readings[0][0] > _JUMP_WITHIN_S:
@@ -82,7 +78,7 @@ class EndlessCharge:
         self._mean_due_s = now.at_s + _MEAN_OF_S - 0.5
         return self._take_mean(now.at_s, mean_kpa, max(each for _, each in readings), governor)
 
-    def _by_its_word(self, now: Moment, kpa: float, governor: Governor) -> Measurement | None:
+    def _follow_compressor_signal(self, now: Moment, kpa: float, governor: Governor) -> Measurement | None:
         """Where the truck says that it is charging, nothing need be inferred."""
         began_s = self._said_charging_s
         if now.compressor >= 0.5:
@@ -92,7 +88,7 @@ class EndlessCharge:
         self._said_charging_s, self.is_labouring = None, False
         if began_s is None or kpa - self._rose_from_kpa < _LEAST_CHARGE_KPA:
             return None
-        governor.learn(self._rose_from_kpa, kpa)
+        governor.learn(kpa)
         return _measured(now.at_s - began_s, has_ended=True)
 
     def _take_mean(self, now_s: float, kpa: float, peak_kpa: float, governor: Governor) -> Measurement | None:
@@ -132,7 +128,7 @@ class EndlessCharge:
         # With no history, a charge of twice the least stands for one to the top. A cut-out may also have moved.
         if is_at_top or self._full_charges > 1 or (cut_out_kpa is None and top_kpa - low_kpa > 2 * _LEAST_CHARGE_KPA):
             self._slow_rises_s, self.is_labouring = [], False
-            governor.learn(low_kpa, top_kpa)
+            governor.learn(top_kpa)
             return Measurement("endless_charge", 0.0, LIMIT_MINUTES, True)
         return None
 
@@ -155,8 +151,5 @@ class EndlessCharge:
 
 def _measured(seconds: float, *, has_ended: bool) -> Measurement | None:
     minutes = round(seconds / 60, 1)
-    return (
-        Measurement("endless_charge", minutes, LIMIT_MINUTES, has_ended)
-        if has_ended or minutes > LIMIT_MINUTES
-        else None
-    )
+    is_news = has_ended or minutes > LIMIT_MINUTES
+    return Measurement("endless_charge", minutes, LIMIT_MINUTES, has_ended) if is_news else None

@@ -31,10 +31,8 @@ def last_seen(now: Moment, time_s: float | None) -> LastSeen | None:
 
 def across_stop(before: LastSeen, now: Moment, time_s: float, limit: float) -> Measurement | None:
     """A leak slows as the tanks empty, so its mean rate can fail the check, and only its first rate can pass it."""
-    minutes, circuits = (
-        (time_s - before.time_s) / 60,
-        [each for each in before.pressures_kpa if each in now.pressures_kpa],
-    )
+    minutes = (time_s - before.time_s) / 60
+    circuits = [each for each in before.pressures_kpa if each in now.pressures_kpa]
     is_a_stop = (before.is_parked or now.is_parked) and not now.speed_kmh >= 1
     if not (circuits and is_a_stop and SHORTEST_STOP_S <= 60 * minutes <= LONGEST_STOP_S):
         return None

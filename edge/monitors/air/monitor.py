@@ -58,8 +58,8 @@ _CONDITIONS = ("from_kpa", "brakes_held", "parking_brake_set", "circuit")
 _NO_AIR = AirWaiting(None, reason="this vehicle has given no air pressure")
 _NO_PRESSURE = AirVerdict(None, reason="air pressure is absent")
 _ASLEEP = AirWaiting(None, reason="air pressure is absent, and the engine is not running")
-_NO_STATE = AirVerdict(None, reason="engine speed and vehicle speed are absent")
-_NO_STATE_COLUMNS = AirWaiting(None, reason="it has no column of engine speed or vehicle speed")
+_NO_SPEEDS = AirVerdict(None, reason="engine speed and vehicle speed are absent")
+_NO_SPEED_COLUMNS = AirWaiting(None, reason="it has no column of engine speed or vehicle speed")
 _NO_TIMES = AirWaiting(None, reason="its rows have no times")
 _TOO_SLOW = AirVerdict(None, reason=f"its rows are over {MAX_STEP_S:g} s apart")
 
@@ -76,8 +76,8 @@ class AirSpec(ModelSpec, frozen=True, kw_only=True, tag="air"):
 
 
 class AirState(MonitorState, tag="air"):
-    cut_out_kpa: float = 0.0
-    """The highest pressure that the truck has held."""
+    highest_kpa: float = msgspec.field(default=0.0, name="cut_out_kpa")
+    """The highest pressure that the truck has held. It is known at once, while the governor takes cycles to learn."""
     duty: Duty = msgspec.field(default_factory=Duty)
     trip: trips.Trip = msgspec.field(default_factory=trips.Trip)
     last_trip: dict[str, float | None] | None = None
@@ -95,7 +95,7 @@ class AirState(MonitorState, tag="air"):
         return [TripEnded(counters=self.last_trip)]
 
     def relearn(self) -> None:
-        self.duty, self.cut_out_kpa, self.last_trip, self.governor = Duty(), 0.0, None, Governor()
+        self.duty, self.highest_kpa, self.last_trip, self.governor = Duty(), 0.0, None, Governor()
         self.last_seen = None
 
 
@@ -114,15 +114,13 @@ class _Windows:
 
 
 class AirMonitor(Monitor):
-    channels, context = CHANNELS, range(len(PRESSURES), len(CHANNELS))
+    channels, auxiliary_slots = CHANNELS, range(len(PRESSURES), len(CHANNELS))
     state: AirState
     windows: _Windows
 
     def __init__(self, context: Context) -> None:
         self._facts, self._faults = context.facts, context.alarms["fault"]
-        has_state = context.column_of(vehicle.ENGINE_SPEED) or context.column_of(vehicle.VEHICLE_SPEED)
-        self._has_state = bool(has_state)
-        self._without_state = _NO_STATE if has_state else _NO_STATE_COLUMNS
+        self._has_speeds = bool(context.column_of(vehicle.ENGINE_SPEED) or context.column_of(vehicle.VEHICLE_SPEED))
         self.state, self._last_measured = AirState.of(context), dict[Rule, Measurement]()
         self.windows = context.windows if isinstance(context.windows, _Windows) else _Windows(context.facts)
 
@@ -143,9 +141,9 @@ class AirMonitor(Monitor):
 
     def passing_checks(self, last: Verdict) -> Iterator[str]:
         for now in self._last_measured.values():
-            if now.passed and now.limit is not None:
+            if now.passed:
                 for conditions in product((False, True), (None, False, True), (None, *now.circuits_seen)):
-                    if _is_repaired(now, max(self.state.cut_out_kpa, now.from_kpa), *conditions):
+                    if _is_repaired(now, max(self.state.highest_kpa, now.from_kpa), *conditions):
                         yield _check_name(now.rule, *conditions)
 
     def _step(self, now_s: float, time_s: float | None, *values: float) -> Iterator[Event]:
@@ -157,10 +155,10 @@ class AirMonitor(Monitor):
         now = self._moment(now_s, *values)
         if now is None:
             absent = _NO_PRESSURE if values[len(PRESSURES)] > RUNNING_RPM else _ASLEEP
-            unknown: AirVerdict | None = absent if state.cut_out_kpa else _NO_AIR
+            unknown: AirVerdict | None = absent if state.highest_kpa else _NO_AIR
         else:
             is_state_known = now.is_parked or not (isnan(now.engine_rpm) and isnan(now.speed_kmh))
-            unknown = None if is_state_known else self._without_state
+            unknown = None if is_state_known else _NO_SPEEDS if self._has_speeds else _NO_SPEED_COLUMNS
             unknown = _TOO_SLOW if windows.long_steps > 2 else unknown
             yield from self._check_stop(now, time_s)
             yield from self._check(now)
@@ -204,11 +202,8 @@ class AirMonitor(Monitor):
         is_steady = abs(now.lowest_kpa - (windows.recent_kpa or [now.lowest_kpa])[-1]) < _STEADY_KPA
         if windows.moments >= _MOMENTS_TO_TRUST and is_steady:
             stop, windows.stop, state.last_seen = windows.stop, None, last_seen(now, time_s)
-            if (
-                stop
-                and time_s
-                and (measured := across_stop(stop, now, time_s, windows.checks[0].limit(stop.has_trailer)))
-            ):
+            leak_down, *_ = windows.checks
+            if stop and time_s and (measured := across_stop(stop, now, time_s, leak_down.limit(stop.has_trailer))):
                 state.trip.record(measured)
                 yield from self._events_of(measured)
 
@@ -217,16 +212,12 @@ class AirMonitor(Monitor):
         windows.recent_kpa.append(now.lowest_kpa)
         steady_kpa = sorted(windows.recent_kpa)[len(windows.recent_kpa) // 2]
         if len(windows.recent_kpa) == windows.recent_kpa.maxlen:
-            state.cut_out_kpa = max(state.cut_out_kpa, min(windows.recent_kpa))
-        endless = windows.charge.step(
-            now,
-            steady_kpa,
-            state.governor,
-            may_charge=now.engine_rpm > RUNNING_RPM or not self._has_state or (now.is_moving and isnan(now.engine_rpm)),
-        )
-        if endless:
+            state.highest_kpa = max(state.highest_kpa, min(windows.recent_kpa))
+        is_engine_on = now.engine_rpm > RUNNING_RPM or (now.is_moving and isnan(now.engine_rpm))
+        may_charge = is_engine_on or not self._has_speeds
+        if endless := windows.charge.step(now, steady_kpa, state.governor, may_charge=may_charge):
             yield from self._events_of(endless)
-        charge = windows.compressor.step(now, state.cut_out_kpa, is_labouring=windows.charge.is_labouring)
+        charge = windows.compressor.step(now, state.highest_kpa, is_labouring=windows.charge.is_labouring)
         state.trip.step(now, charge, steady_kpa)
         for measured in filter(None, (*(check.step(now) for check in windows.checks), state.duty.step(now, charge))):
             state.trip.record(measured)
@@ -269,7 +260,7 @@ def _is_repaired(
     sees_springs = parking_brake_set in (True, now.parking_brake_set) or now.parking_brake_set is False
     if (brakes_held and not now.brakes_held) or not sees_springs or circuit not in (None, *now.circuits_seen):
         return False
-    if now.rule in _ALWAYS_WATCHED or now.limit is None:
+    if now.rule in _ALWAYS_WATCHED:
         return True
     # A leak slows as the tanks empty, and that is no repair.
     as_when_raised = max(from_kpa / now.from_kpa, 1.0) if now.from_kpa else 1.0

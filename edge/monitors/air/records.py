@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from edge.scoring.alarms import Finding
-from edge.scoring.records import ADVICE, Event, Severity, Verdict
+from edge.scoring.records import ADVICE, Event, FaultVerdict, Severity
 
 KPA_A_PSI = 6.894757293168
 
@@ -54,7 +54,7 @@ class Measurement(NamedTuple):
 
     rule: Rule
     value: float
-    limit: float | None
+    limit: float
     passed: bool
     circuit: str | None = None
     from_kpa: float = 0.0
@@ -65,15 +65,10 @@ class Measurement(NamedTuple):
     circuits_seen: tuple[str, ...] = ()
 
 
-class AirVerdict(Verdict, gc=False):
-    fault: bool | None
+class AirVerdict(FaultVerdict, gc=False):
     rules: tuple[Rule, ...] = ()
     """These rules are broken now."""
     reason: str | None = None
-
-    @property
-    def alarm(self) -> bool | None:
-        return self.fault
 
 
 class AirWaiting(AirVerdict, gc=False):
@@ -84,9 +79,9 @@ class AirWaiting(AirVerdict, gc=False):
         return True
 
 
-def _figure(rule: Rule, value: float, limit: float | None, circuit: str | None) -> str:
-    where, against = f" in {circuit}" if circuit else "", "" if limit is None else f" (limit {limit:g})"
-    return f"{rule.replace('_', ' ')}{where}, {value:g} {UNITS[rule]}{against}"
+def _figure(of: "AirCheck | AirFault") -> str:
+    where = f" in {of.circuit}" if of.circuit else ""
+    return f"{of.rule.replace('_', ' ')}{where}, {of.value:g} {UNITS[of.rule]} (limit {of.limit:g})"
 
 
 class AirCheck(Event, kw_only=True):
@@ -94,13 +89,13 @@ class AirCheck(Event, kw_only=True):
     rule: Rule
     value: float
     unit: str
-    limit: float | None
+    limit: float
     passed: bool
     circuit: str | None
     brakes_held: bool
 
     def describe(self) -> str:
-        return f"{'passed' if self.passed else 'failed'} {_figure(self.rule, self.value, self.limit, self.circuit)}"
+        return f"{'passed' if self.passed else 'failed'} {_figure(self)}"
 
 
 class AirFault(Finding, kw_only=True):
@@ -109,14 +104,14 @@ class AirFault(Finding, kw_only=True):
     rule: Rule
     value: float
     unit: str
-    limit: float | None
+    limit: float
     circuit: str | None
 
     def __post_init__(self) -> None:
         self.severity, self.title, self.advice = _WORDS[self.rule]
 
     def describe(self) -> str:
-        return f"fault raised: {_figure(self.rule, self.value, self.limit, self.circuit)}"
+        return f"fault raised: {_figure(self)}"
 
 
 class TripEnded(Event, kw_only=True):

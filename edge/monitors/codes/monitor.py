@@ -49,7 +49,7 @@ class CodesState(MonitorState, tag="codes"):
 
 
 class CodesMonitor(Monitor):
-    channels, context = (TROUBLE_CODES, ENGINE_SPEED), (1,)
+    channels, auxiliary_slots = (TROUBLE_CODES, ENGINE_SPEED), (1,)
     reads_reports = True
     state: CodesState
 

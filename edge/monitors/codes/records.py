@@ -13,7 +13,7 @@ class CodesVerdict(UnaskedVerdict, gc=False):
 
 
 class UnitFinding(Finding, kw_only=True):
-    """As itself, it says that a lamp has come on or that a code comes and goes."""
+    """The base of a unit's findings. A plain one says that a lamp has come on or that a code comes and goes."""
 
     closing_event = "trouble_code_cleared"
     subject_fields: ClassVar[tuple[str, ...]] = ("address",)

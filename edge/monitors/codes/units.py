@@ -141,7 +141,7 @@ class Unit:
         return self._alarms.note(alarm, finding)
 
     def _told(self, alarm: str | None) -> list[tuple[str, Trouble]]:
-        """Those that have lasted come first."""
+        """Return the troubles that this alarm covers, with those that have lasted first."""
         told = [(key, trouble) for key, trouble in self._state.troubles.items() if trouble.alarm == alarm]
         return sorted(told, key=lambda pair: not pair[1].has_lasted)
 
@@ -166,16 +166,10 @@ class Unit:
         (first_key, first), more = told[0], f" (and {len(told) - 1} more)" * (len(told) > 1)
         unit = unit_in_words(state.address, first_key[0] in "PCBU", self._units)
         title = f"{unit}: {first.words or _numbers(first_key)}{', intermittent' * (first.times > 1)}{more}"
-        about = {"address": state.address, "bus": state.bus or None, "lamps": state.lamps}
+        about = {"address": state.address, "bus": state.bus or None, "lamps": state.lamps, "severity": severity}
         troubles = tuple(f"{each.words} ({_numbers(name)})" for name, each in told[:_TROUBLES_LISTED])
         what = f"{trouble.words} ({_numbers(key)})" if trouble.words else _numbers(key)
-        return about | {
-            "severity": severity,
-            "title": title,
-            "advice": ADVICE[severity],
-            "troubles": troubles,
-            "what": what,
-        }
+        return about | {"title": title, "advice": ADVICE[severity], "troubles": troubles, "what": what}
 
     def _finding(self, key: str, trouble: Trouble) -> UnitFinding:
         fields, (spn, is_j1939, fmi) = self._fields(key, trouble), key.partition("/")

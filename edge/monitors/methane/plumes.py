@@ -14,6 +14,7 @@ from edge.scoring.alarms import Finding
 WIDEST_LEAK_M = 160.0
 """A wider rise is an area source, such as a landfill or a farm (Maazallahi and others 2020)."""
 _PURE_METHANE_PPM = 1e6  # Only damage reads higher, and it would overflow the size formulas.
+_PASS_AGAIN = "Pass again to verify it"
 
 
 class PlumeStarted(Finding, kw_only=True):
@@ -36,11 +37,7 @@ class PlumeStarted(Finding, kw_only=True):
         if self.level == "high":
             self.severity, self.title, self.advice = "service", "Methane is high", "Pass again, and send a crew to look"
         else:
-            self.severity, self.title, self.advice = (
-                "note",
-                "Methane is above its background",
-                "Pass again to verify it",
-            )
+            self.severity, self.title, self.advice = "note", "Methane is above its background", _PASS_AGAIN
 
     @property
     def wants_clip(self) -> bool:
@@ -121,9 +118,8 @@ class OpenPlume(msgspec.Struct, kw_only=True):
 
     def so_far(self) -> dict[str, Any]:
         shared = ("start", "level", "max_ch4_ppm", "background_ppm", "lat", "lon", "marks", "ch4_column")
-        return {name: getattr(self, name) for name in shared} | {
-            "enhancement_ppm": self.max_ch4_ppm - self.background_ppm
-        }
+        enhancement_ppm = self.max_ch4_ppm - self.background_ppm
+        return {name: getattr(self, name) for name in shared} | {"enhancement_ppm": enhancement_ppm}
 
     def closed(self) -> Plume:
         fields = self.so_far() | self.signature._asdict()

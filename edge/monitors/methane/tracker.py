@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -108,13 +109,9 @@ class PlumeTracker:
         limit_ppm = background_ppm * rule.medium_ratio
         if self._first_peak_ppm <= limit_ppm:
             return []
-        return self._add(
-            [
-                frame._replace(verdict=replace(frame.verdict, level="medium", background_ppm=background_ppm))
-                for frame in first_frames
-                if (frame.verdict.ch4_ppm or 0.0) > limit_ppm
-            ]
-        )
+        elevated = (frame for frame in first_frames if (frame.verdict.ch4_ppm or 0.0) > limit_ppm)
+        as_medium = partial(replace, level="medium", background_ppm=background_ppm)
+        return self._add([frame._replace(verdict=as_medium(frame.verdict)) for frame in elevated])
 
     def _usual_period_s(self) -> float:
         period_s = self._steps_s.seconds

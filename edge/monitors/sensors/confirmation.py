@@ -17,7 +17,7 @@ from edge.scoring.records import Event
 from firmware_bridge.frames import Channel
 
 _FRAMES_BETWEEN_STORES = 80
-"""Each is a write to the gateway's card. A power cut loses the evidence since the last."""
+"""Each store is a write to the gateway's card. A power cut loses the evidence since the last one."""
 
 
 class Confirmer:
@@ -29,13 +29,8 @@ class Confirmer:
         faults: Faults,
         stuck: StuckWatch,
     ) -> None:
-        self._relations, self._channels, self._state, self._faults, self._stuck = (
-            relations,
-            channels,
-            state,
-            faults,
-            stuck,
-        )
+        self._relations, self._channels = relations, channels
+        self._state, self._faults, self._stuck = state, faults, stuck
         self._spec, self._tuning = relations.spec, relations.spec.tuning
         self._names = [channel.name for channel in channels]
         self._roughness_limits = np.array([tolerance.roughness_limit for tolerance in self._spec.tolerances])
@@ -45,8 +40,8 @@ class Confirmer:
         self._still: set[int] = set()
         self._suspicious = self._unfamiliar = self._explained = False
         self._last_values, self._rough_samples = np.full(len(channels), np.inf), np.zeros(len(channels))
-        self._taken = self._steady_samples = self._unglanced_frames = 0
-        self._unchecked = math.inf  # Trips may all be shorter than the time between checks.
+        self._taken = self._steady_samples = self._frames_since_check = 0
+        self._samples_since_check = math.inf  # Trips may all be shorter than the time between checks.
         self._load()
         for sensor, name in enumerate(self._names):
             stuck.last[sensor], stuck.still_frames[sensor] = state.still.get(name, (math.inf, 0.0))
@@ -166,15 +161,15 @@ class Confirmer:
         return self._raise_sudden(sensor, "noise", sample.values[sensor]) if has_lasted else []
 
     def _check_when_due(self, sample: Sample, *, alarming: bool) -> list[Event]:
-        self._unchecked += 1
-        self._unglanced_frames += self._spec.sample_frames
-        if self._unchecked >= self._tuning.check_every_samples:
-            self._unchecked = self._unglanced_frames = 0
+        self._samples_since_check += 1
+        self._frames_since_check += self._spec.sample_frames
+        if self._samples_since_check >= self._tuning.check_every_samples:
+            self._samples_since_check = self._frames_since_check = 0
             return self._check_errors(self._spec.windows[not alarming :])
-        if alarming and self._unglanced_frames >= self._tuning.gross_check_every_frames:
+        if alarming and self._frames_since_check >= self._tuning.gross_check_every_frames:
             likelihood = self._relations.answer(sample.values[None], self._ignored()).likelihood[0]
             if likelihood < self._tuning.gross_likelihood:
-                self._unglanced_frames = 0
+                self._frames_since_check = 0
                 return self._check_errors(self._spec.windows[:2])
         return []
 

@@ -29,12 +29,8 @@ class ResidualRecipe(msgspec.Struct, frozen=True, tag_field="name", tag="residua
     @property
     def rates(self) -> list[float]:
         """The weight of a new frame in each moving average."""
-        count = len(self.residual_limits) // 2
-        return (
-            [self.residual_rate] * count
-            + [self.square_rate] * count
-            + [self.level_rate or 0] * count * bool(self.level_rate)
-        )
+        rates = filter(None, (self.residual_rate, self.square_rate, self.level_rate))
+        return [rate for rate in rates for _ in range(len(self.residual_limits) // 2)]
 
     def sensors(self, channel_names: tuple[str, ...]) -> tuple[str, ...]:
         """Raises ValueError if the recipe does not fit these channels."""

@@ -14,7 +14,7 @@ _FRAMES_BETWEEN_NOTICES = 3600
 
 
 class Faults:
-    """A run makes a sensor's fault pending. It raises one that nothing can confirm, which then has no evidence."""
+    """A run of flagged frames makes a sensor's fault pending. If nothing can confirm it, the run itself raises it."""
 
     def __init__(self, confirmable: Collection[str], q_limit: float, alarms: Alarms, persistence_frames: int) -> None:
         self.alarms, self.open, self.q_limit = alarms, alarms.open, q_limit

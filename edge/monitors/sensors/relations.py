@@ -146,9 +146,8 @@ class Relations:
 def interquartile_mean(values: Floats) -> Floats:
     """The mean of the middle half of each column, which neither outliers nor a coarse resolution upset."""
     quarter = (len(values) + 1) // 4
-    return np.asarray(
-        np.sort(values, axis=0)[quarter : len(values) - quarter].sum(axis=0) / (len(values) - 2 * quarter)
-    )
+    middle_half = np.sort(values, axis=0)[quarter : len(values) - quarter]
+    return np.asarray(middle_half.sum(axis=0) / len(middle_half))
 
 
 def with_error(samples: Floats, sensor: int, error: float, offset_scale: float | None) -> Floats:

@@ -18,17 +18,16 @@ def joined(times_s, values, cuts=(), layout=SPARSE, period_s=None):
     edges = sorted({0, *(cut % len(block) for cut in cuts), len(block)})
     parts = [(start, reader.read(block[start:stop], times_s[start:stop])) for start, stop in pairwise(edges)]
     frames = [start + frame for start, rows in parts for frame in rows.frames or ()]
-    ages_s = [rows.age_s for _, rows in parts if rows.age_s is not None]
     time_s = [time_s for _, rows in parts for time_s in rows.time_s]
-    return np.vstack([rows.values for _, rows in parts]), np.vstack(ages_s) if ages_s else None, time_s, frames
+    return np.vstack([rows.values for _, rows in parts]), time_s, frames
 
 
-def test_a_value_is_held_with_its_age_until_it_is_older_than_its_own_period_allows():
+def test_a_value_is_held_until_it_is_older_than_its_own_period_allows():
     times_s = [float(second) for second in range(60)]
     fast = [second if second < 30 else None for second in times_s]
     slow = [second if second % 5 == 0 and second <= 30 else None for second in times_s]
-    values, age_s, _, frames = joined(times_s, list(zip(fast, slow, strict=True)))
-    assert (values[13].tolist(), age_s[13].tolist()) == ([13, 10], [0, 3])
+    values, _, frames = joined(times_s, list(zip(fast, slow, strict=True)))
+    assert values[13].tolist() == [13, 10]
     assert frames == [*range(31), *range(30 + 16, 60)]
     assert values[30].tolist() == [29, 30]
     assert np.isnan(values[31:]).all()
@@ -37,14 +36,14 @@ def test_a_value_is_held_with_its_age_until_it_is_older_than_its_own_period_allo
 def test_readings_that_take_turns_are_brought_to_one_instant():
     times_s = [1_700_000_000 + step / 2 for step in range(9)]
     readings = [[step, None] if step % 2 == 0 else [None, step] for step in range(9)]
-    values, _, time_s, frames = joined(times_s, readings, period_s=1)
+    values, time_s, frames = joined(times_s, readings, period_s=1)
     assert np.array_equal(values, [[0, np.nan], [2, 2], [4, 4]], equal_nan=True)
     assert (time_s, frames) == (times_s[0:6:2], [1, 6, 8])
 
 
 def test_the_curve_between_readings_follows_a_fast_signal_and_never_overshoots_a_step():
     times_s = [second + 0.5 for second in range(40)]
-    values, _, time_s, _ = joined(times_s, [[np.sin(now_s / 1.5), now_s > 20] for now_s in times_s], period_s=1)
+    values, time_s, _ = joined(times_s, [[np.sin(now_s / 1.5), now_s > 20] for now_s in times_s], period_s=1)
     assert np.abs(values[1:, 0] - np.sin(np.array(time_s[1:]) / 1.5)).max() < 0.02  # A straight line is off by 0.055.
     assert set(values[:, 1]) == {0, 0.5, 1}
 
@@ -57,15 +56,14 @@ def test_a_switch_is_held_and_never_waited_for():
 
 def test_a_silent_channel_delays_rows_only_until_it_is_missing_and_a_gap_gets_no_rows():
     times_s = [*map(float, range(12)), 1000.0, 1001.0]
-    values, _, time_s, _ = joined(times_s, [[1, 1 if now_s < 4 else None] for now_s in times_s], period_s=1)
+    values, time_s, _ = joined(times_s, [[1, 1 if now_s < 4 else None] for now_s in times_s], period_s=1)
     assert time_s == times_s[:-1]
     assert np.isnan(values[:, 1]).tolist() == [False] * 7 + [True] * 6
 
 
 def test_a_complete_row_passes_as_it_is():
-    values, age_s, *_ = joined([0.0, 1.0], [[1, 2], [3, None]], layout=Layout("csv", CHANNELS))
+    values, *_ = joined([0.0, 1.0], [[1, 2], [3, None]], layout=Layout("csv", CHANNELS))
     assert np.array_equal(values, [[1, 2], [3, np.nan]], equal_nan=True)
-    assert age_s is None
 
 
 @given(

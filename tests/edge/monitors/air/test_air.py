@@ -1,4 +1,4 @@
-"""All of these trucks are simulated. tests/edge/test_real_trucks.py has the real one."""
+"""All of these trucks are simulated. tests/edge/daemon/test_vehicles.py has the real one."""
 
 import random
 

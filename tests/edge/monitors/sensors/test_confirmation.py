@@ -212,7 +212,7 @@ def test_an_update_keeps_the_baseline_and_the_evidence():
 def test_a_shadow_starts_from_the_baseline_and_leaves_the_live_one_alone():
     live, shadow = Gateway(other_car(2)), Gateway(other_car(2))
     live.drive_until(1)
-    shadow.pipeline.copy_states_of(live.pipeline)
+    shadow.pipeline.restore(live.pipeline.all_states())
     shadow.drive_until(1)
     live.drive_until(1.01)
     assert (live.verdict.baseline_percent, shadow.verdict.baseline_percent) == pytest.approx((33, 66), abs=1)
