@@ -90,6 +90,10 @@ class Reports:
             self.connection.execute("BEGIN IMMEDIATE")
             yield
 
+    def data_version(self) -> int:
+        """A number that changes whenever another connection has changed the database."""
+        return int(self.connection.execute("PRAGMA data_version").fetchone()[0])
+
     def vehicles(self, *, with_retired: bool = False) -> dict[str, Vehicle]:
         rows = self.connection.execute("SELECT id, report FROM vehicles ORDER BY id")
         found = ((name, _decode_vehicle(report)) for name, report in rows)
@@ -104,9 +108,9 @@ class Reports:
         with self.transaction():
             vehicle = msgspec.structs.replace(self.known_vehicle(name), retired=now, heard_since_retired=None)
             self.put_vehicles({name: vehicle})
-            self.connection.execute("UPDATE logins SET is_allowed = ? WHERE vehicle = ?", (not now, name))
-            for alarm in list(self.alarms(AlarmFilter(only_open=True, vehicle=name))) if now else ():
-                self.put_alarm(closed(alarm, "person", now or 0))
+            if now:
+                for alarm in list(self.alarms(AlarmFilter(only_open=True, vehicle=name))):
+                    self.put_alarm(closed(alarm, "person", now))
 
     def sweep(self, now: float) -> None:
         """Delete some of the events that have outlived their retention."""

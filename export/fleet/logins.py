@@ -41,13 +41,15 @@ def put_vehicle(reports: Reports, name: str, password: str | None) -> bool:
     database.execute("INSERT OR IGNORE INTO vehicles VALUES (?, '{}')", (name,))
     reports.put_vehicles({name: replace(reports.known_vehicle(name), retired=None, heard_since_retired=None)})
     is_again = database.execute("DELETE FROM logins WHERE vehicle = ?", (name,)).rowcount > 0
-    if password:
+    if password:  # The last column is part of the stored format, and nothing reads it.
         database.execute("INSERT INTO logins VALUES (?, ?, TRUE)", (name, hashed(password)))
     return is_again
 
 
 def vehicle_logins(reports: Reports) -> dict[str, str]:
-    return dict(reports.connection.execute("SELECT vehicle, password_hash FROM logins WHERE is_allowed"))
+    """The password hash of each vehicle that is not retired."""
+    query = "SELECT vehicle, password_hash FROM logins JOIN vehicles ON id = vehicle"
+    return dict(reports.connection.execute(f"{query} WHERE json_extract(report, '$.retired') IS NULL"))
 
 
 def put_person(reports: Reports, name: str, password: str, *, may_act: bool) -> None:

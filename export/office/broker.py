@@ -1,12 +1,10 @@
 """The office's own Mosquitto: TLS, a login for each vehicle, and each held to its own topics."""
 
 import getpass
-import os
 import secrets
 import shutil
 import signal
 import sys
-from pathlib import Path
 
 import tomlkit
 
@@ -20,7 +18,9 @@ from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import write_file
 
 _COLLECTOR = "@office"
-"""No vehicle's id can have this mark."""
+"""No vehicle's id can hold an `@`."""
+_USUAL_FOLDERS = ("/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin", "C:/Program Files/mosquitto")
+"""Mosquitto's installers put it in these, which are seldom on a user's PATH."""
 _ACCESS = (
     *(f"pattern write roadwatch/%u/{subject}" for subject in QOS),
     "pattern read roadwatch/%u/resend",
@@ -51,34 +51,30 @@ log_type error
 class Broker(Child):
     def __init__(self, folder: OfficeFolder, host: str, port: int, reached_at: str) -> None:
         """`reached_at` is its address from this machine. Raises RoadwatchError."""
-        if not (program := shutil.which("mosquitto", path=f"{os.getenv('PATH', '')}{os.pathsep}/usr/sbin")):
+        found = (shutil.which("mosquitto", path=place) for place in (None, *_USUAL_FOLDERS))
+        if not (program := next(filter(None, found), None)):
             raise RoadwatchError(
                 "Mosquitto is not installed. Install it, as with `sudo apt install mosquitto`, or give --broker."
             )
         super().__init__("broker", [program, "-c", "broker.conf"], folder.path)
+        self.port, self.collector_config = port, folder.path / "collector.toml"
         self._path, password = folder.path, secrets.token_urlsafe()
         self._own_login, self._logins = {_COLLECTOR: hashed(password)}, dict[str, str]()
         settings = _SETTINGS.format(user=getpass.getuser(), host=host, port=port, max_bytes=2 * MAX_MESSAGE_BYTES)
         collector = {"host": reached_at, "port": port, "ca_file": folder.authority.name, "username": _COLLECTOR}
+        collector["password_file"] = "collector.password"
         self._write("broker.conf", settings)
         self._write("broker.acl", "\n".join(_ACCESS))
         self._write("collector.password", password)
-        self._write(
-            self.collector_config.name, tomlkit.dumps({"mqtt": collector | {"password_file": "collector.password"}})
-        )
-
-    @property
-    def collector_config(self) -> Path:
-        return self._path / "collector.toml"
+        self._write(self.collector_config.name, tomlkit.dumps({"mqtt": collector}))
 
     def admit(self, reports: Reports) -> None:
         """On reading its passwords again, Mosquitto hangs up on those whose login has gone."""
         if (logins := self._own_login | vehicle_logins(reports)) != self._logins:
             self._write("broker.passwords", "".join(f"{name}:{each}\n" for name, each in logins.items()))
             self._logins = logins
-            if self.process and sys.platform == "win32":  # It has no such signal there, so it starts again.
+            if self.process and sys.platform == "win32":  # Windows has no SIGHUP, so the broker is restarted.
                 self.stop()
-                self.process = None
             elif self.process:
                 self.process.send_signal(signal.SIGHUP)
 

@@ -4,12 +4,13 @@ import ipaddress
 import signal
 import socket
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import click
 import uvicorn
 
-from edge.daemon.mqtt import TLS_PORT
+from edge.daemon.mqtt import TLS_PORT, MqttSettings
 from export.fleet.commands.options import (
     broker_settings,
     quiet_after_option,
@@ -35,13 +36,21 @@ from firmware_bridge.transports.transport import listening_address
 _LOOPBACK = "127.0.0.1"
 
 
+class _Reach(NamedTuple):
+    """How vehicles and people reach the office."""
+
+    name: str
+    url: str
+    is_local: bool
+    has_own_tls: bool
+
+
 def _listening(host: str, port: int, option: str) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise RoadwatchError(
-            f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with {option}."
-        ) from error
+        problem = f"Cannot listen on {host}:{port}: {error.strerror}"
+        raise RoadwatchError(f"{problem}. Choose another with {option}.") from error
 
 
 def _https_url(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
@@ -50,13 +59,53 @@ def _https_url(_context: click.Context, _option: click.Parameter, text: str | No
     return text and f"{text.rstrip('/')}/"
 
 
-def _own_broker(folder: OfficeFolder, host: str, port: int | None, is_any_port: bool) -> tuple[Broker, int]:
+def _reach(server: socket.socket, host: str, address: str | None, proxy: str | None) -> _Reach:
+    bound, port = ipaddress.ip_address(server.getsockname()[0]), server.getsockname()[1]
+    name = address or urlsplit(proxy or "").hostname or host
+    if bound.is_unspecified and name == host:
+        raise click.UsageError("Say with --address by what name vehicles and people find this computer.")
+    try:
+        MqttSettings(host=name)
+    except ValueError as error:
+        raise click.BadParameter("give a name alone, such as office.example.org", param_hint="--address") from error
+    if proxy:
+        return _Reach(name, proxy, is_local=False, has_own_tls=False)
+    scheme, host = ("http", host) if bound.is_loopback else ("https", name)
+    url = f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}/"
+    return _Reach(name, url, is_local=bound.is_loopback, has_own_tls=not bound.is_loopback)
+
+
+def _addresses(reach: _Reach, broker: MqttSettings, *, is_own_broker: bool) -> Addresses:
+    return Addresses(
+        url=reach.url,
+        is_own_certificate=reach.has_own_tls,
+        is_own_broker=is_own_broker,
+        broker_host=broker.host,
+        broker_port=broker.broker_port,
+        broker_tls=broker.tls,
+        topic_prefix=broker.topic_prefix,
+        broker_authority=broker.ca_file.read_text("utf-8") if broker.ca_file else None,
+    )
+
+
+def _serve(desk: Desk, children: list[Child], server: socket.socket, reach: _Reach, certificate: Path) -> None:
+    app = site(desk, urlsplit(reach.url).netloc.rpartition(":")[0] if reach.is_local else None)
+    certfile = certificate if reach.has_own_tls else None
+    web = uvicorn.Server(uvicorn.Config(app, log_config=None, ssl_certfile=certfile, timeout_graceful_shutdown=3))
+    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises these again as it ends.
+        signal.signal(number, web.handle_exit)
+    with desk.working(children):
+        click.echo(f"The office is at {reach.url}")
+        web.run([server])
+
+
+def _own_broker(folder: OfficeFolder, host: str, port: int | None, is_any_port: bool) -> Broker:
     """Enrolled vehicles know its port, so it keeps the one that it had."""
     before = folder.addresses()
     kept = before.broker_port if before and before.is_own_broker else 0 if is_any_port else TLS_PORT
     with _listening(host, kept if port is None else port, "--broker-port") as free:
         bound, port = free.getsockname()[:2]
-    return Broker(folder, host, port, _LOOPBACK if ipaddress.ip_address(bound).is_unspecified else host), port
+    return Broker(folder, host, port, _LOOPBACK if ipaddress.ip_address(bound).is_unspecified else host)
 
 
 @click.command()
@@ -90,61 +139,24 @@ def office(
     Example:
       roadwatch office repo --notify ntfys://ntfy.example.org/fleet
     """
-    told, folder, reports = (
-        outboxes(notify, routes, read_repository(repo).plan),
-        OfficeFolder.beside(repo),
-        reports_path(repo, reports),
-    )
+    published, folder, reports = read_repository(repo), OfficeFolder.beside(repo), reports_path(repo, reports)
+    told = outboxes(notify, routes, published.plan)
     folder.path.mkdir(mode=0o700, exist_ok=True)
     with alone_in(folder.path, f"An office is running for {repo} already."), _listening(*listen, "--listen") as server:
-        bound, port = ipaddress.ip_address(server.getsockname()[0]), server.getsockname()[1]
-        name = address or urlsplit(proxy or "").hostname or listen[0]
-        if bound.is_unspecified and name == listen[0]:
-            raise click.UsageError("Say with --address by what name vehicles and people find this computer.")
-        is_local, is_tls = bound.is_loopback and not proxy, not (bound.is_loopback or proxy)
-        host = listen[0] if is_local else name
-        url = proxy or f"http{'s' * is_tls}://{f'[{host}]' if ':' in host else host}:{port}/"
+        reach = _reach(server, listen[0], address, proxy)
         with open_reports(reports) as database:
-            if not is_local and not people(database):
-                raise RoadwatchError(
-                    f"People must sign in at {url}. Add one with `roadwatch fleet person {repo} NAME`."
-                )
-        certificate, children = server_certificate(folder, (name, listen[0], _LOOPBACK)), list[Child]()
+            if not reach.is_local and not people(database):
+                advice = f"Add one with `roadwatch fleet person {repo} NAME`"
+                raise RoadwatchError(f"People must sign in at {reach.url}. {advice}.")
+        certificate = server_certificate(folder, (reach.name, listen[0], _LOOPBACK))
         if broker or config:
-            own = broker_settings(broker, config)
-            authority = own.ca_file.read_text() if own.ca_file else None
-            addresses = Addresses(
-                url=url,
-                is_own_certificate=is_tls,
-                is_own_broker=False,
-                broker_host=own.host,
-                broker_port=own.broker_port,
-                broker_tls=own.tls,
-                topic_prefix=own.topic_prefix,
-                broker_authority=authority,
-            )
+            children, settings = list[Child](), broker_settings(broker, config)
         else:
             # A proxy carries only the pages, so vehicles must be able to reach the broker itself.
-            mosquitto, broker_port = _own_broker(folder, "0.0.0.0" if proxy else listen[0], broker_port, not listen[1])
-            children, config, authority = [mosquitto], mosquitto.collector_config, folder.authority.read_text()
-            addresses = Addresses(
-                url=url,
-                is_own_certificate=is_tls,
-                broker_host=name,
-                broker_port=broker_port,
-                broker_authority=authority,
-            )
+            mosquitto = _own_broker(folder, "0.0.0.0" if proxy else listen[0], broker_port, not listen[1])
+            children, config = [mosquitto], mosquitto.collector_config
+            settings = MqttSettings(host=reach.name, port=mosquitto.port, ca_file=folder.authority)
+        folder.keep_addresses(_addresses(reach, settings, is_own_broker=bool(children)))
         collect = ["fleet", "collect", f"--reports={reports}", f"--broker={broker}" if broker else f"--config={config}"]
         children.append(Child("collector", [*ROADWATCH, *collect, repo.absolute()]))
-        folder.keep_addresses(addresses)
-        desk = Desk(repo, reports, url, 3600 * quiet_after_h, told)
-        app = site(desk, urlsplit(url).netloc.rpartition(":")[0] if is_local else None)
-        settings = uvicorn.Config(
-            app, log_config=None, ssl_certfile=certificate if is_tls else None, timeout_graceful_shutdown=3
-        )
-        web = uvicorn.Server(settings)
-        for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises these again as it ends.
-            signal.signal(number, web.handle_exit)
-        with desk.working(children):
-            click.echo(f"The office is at {url}")
-            web.run([server])
+        _serve(Desk(published, reports, reach.url, 3600 * quiet_after_h, told), children, server, reach, certificate)

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from edge.cli import roadwatch
-from export.office.children import ROADWATCH, WITH_PARENT
+from export.office.children import ROADWATCH, running
 from firmware_bridge.emulator import simulation
 from firmware_bridge.emulator.truck import Truck, driving, parked, write_faulty_log
 from firmware_bridge.errors import RoadwatchError
@@ -29,13 +29,8 @@ def run_office_demo(folder: Path) -> None:
     with contextlib.chdir(folder), contextlib.ExitStack() as processes, contextlib.suppress(KeyboardInterrupt):
 
         def start(*arguments: str) -> subprocess.Popen[str]:
-            command = [*WITH_PARENT, *ROADWATCH, *arguments]
-            process = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=errors, text=True, start_new_session=True
-            )
-            processes.enter_context(process)
-            processes.callback(process.terminate)
-            return process
+            command = [*ROADWATCH, *arguments]
+            return processes.enter_context(running(command, stdout=subprocess.PIPE, stderr=errors, text=True))
 
         errors = processes.enter_context(Path("logs/messages.txt").open("w"))
         _quietly("fleet", "init", "repo", "--keys", "keys")

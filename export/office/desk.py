@@ -12,7 +12,7 @@ from edge.update.repository import stamp_of
 from export.fleet.database import Reports, open_reports
 from export.fleet.office_folder import OfficeFolder
 from export.fleet.publisher import open_publisher
-from export.fleet.repository import read_repository
+from export.fleet.repository import Published, read_repository
 from export.fleet.views import FleetView, Trends, expiry_warnings, fleet_view, trends_of
 from export.office.broker import Broker
 from export.office.children import Child
@@ -21,41 +21,37 @@ from firmware_bridge.errors import RoadwatchError
 
 _RENEW_AFTER_SHARE = 0.1
 _DAY_S = 86_400
+_VIEW_LASTS_S = 5.0
+"""Time alone changes the view too, as when a vehicle falls silent."""
 
 log = logging.getLogger(__name__)
 
 
 class Desk:
     def __init__(
-        self, repository: Path, reports: Path, url: str, quiet_after_s: float, outboxes: Sequence[Outbox]
+        self, published: Published, reports: Path, url: str, quiet_after_s: float, outboxes: Sequence[Outbox]
     ) -> None:
-        self.repository, self.reports, self.url, self.quiet_after_s = repository, reports, url, quiet_after_s
-        self.published, self.outboxes, self._folder = (
-            read_repository(repository),
-            outboxes,
-            OfficeFolder.beside(repository),
-        )
+        self.published, self.reports, self.url, self.quiet_after_s = published, reports, url, quiet_after_s
+        self.repository, self.outboxes, self.folder = published.folder, outboxes, OfficeFolder.beside(published.folder)
         self._trends, self._problems, self._stop = Trends(), dict[str, str](), threading.Event()
-        self._warned_day = 0
+        self._warned_day, self._view_inputs = 0, tuple[object, ...]()
         with open_reports(reports) as database:
-            self._look(database)
+            self._update_view(database)
             for outbox in outboxes:
                 outbox.begin(database, time.time())
 
     @contextmanager
     def working(self, children: Sequence[Child]) -> Iterator[None]:
-        # Each has its shortest pause in seconds, and how many times as long as its last run it rests at least.
+        # After each run a job rests for so many seconds, or for so many times the run's length if that is longer.
         jobs: list[tuple[str, Callable[[Reports], None], float, float]] = [
             ("Running the broker and the collector", functools.partial(_keep_running, children), 0.5, 0),
-            ("Reading the fleet", self._look, 0.3, 1),
-            ("Working out trends", self._look_back, 2, 20),
+            ("Reading the fleet", self._update_view, 0.3, 1),
+            ("Working out trends", self._update_trends, 2, 20),
             ("Reading the repository", self._read_repository, 1, 20),
             ("Renewing the repository", self._renew, 5, 0),
-            *(
-                (f"Sending messages ({at + 1})", functools.partial(self._tell, each), 0.2, 0)
-                for at, each in enumerate(self.outboxes)
-            ),
         ]
+        for number, outbox in enumerate(self.outboxes, 1):
+            jobs.append((f"Sending messages ({number})", functools.partial(self._tell, outbox), 0.2, 0))
         threads = [threading.Thread(target=self._repeat, args=job, daemon=True) for job in jobs]
         for thread in threads:
             thread.start()
@@ -89,10 +85,13 @@ class Desk:
         problems = filter(None, (*self._problems.copy().values(), *(outbox.problem for outbox in self.outboxes)))
         return self._view._replace(warnings=[*self._view.warnings, *dict.fromkeys(problems)])
 
-    def _look(self, reports: Reports) -> None:
-        self._view = fleet_view(self.published, reports, self._trends, time.time(), self.quiet_after_s)
+    def _update_view(self, reports: Reports) -> None:
+        inputs, now = (reports.data_version(), self.published, self._trends), time.time()
+        if inputs != self._view_inputs or abs(now - self._view.now) > _VIEW_LASTS_S:
+            self._view = fleet_view(self.published, reports, self._trends, now, self.quiet_after_s)
+        self._view_inputs = inputs
 
-    def _look_back(self, reports: Reports) -> None:
+    def _update_trends(self, reports: Reports) -> None:
         self._trends = trends_of(reports, self.published.plan)
 
     def _read_repository(self, _: Reports) -> None:
@@ -107,13 +106,13 @@ class Desk:
             self._warned_day = day
             for warning in expiry_warnings(self._view.expires, now):
                 log.warning(warning)
-        if not self._folder.keys.path("timestamp", self.published.root.roles["timestamp"].keyids[0]).exists():
+        if not self.folder.keys.path("timestamp", self.published.root.roles["timestamp"].keyids[0]).exists():
             raise RoadwatchError(
                 "the office lacks the timestamp's key. Run `roadwatch fleet renew` once to give it that."
             )
         signed = stamp_of(timestamp).signed_at
         if now - signed > _RENEW_AFTER_SHARE * (timestamp.expires.timestamp() - signed):
-            with open_publisher(self.repository, self._folder.keys) as publisher:
+            with open_publisher(self.repository, self.folder.keys) as publisher:
                 publisher.renew()
                 self.published = publisher.published
 

@@ -6,6 +6,7 @@ import secrets
 import time
 from base64 import b64decode
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -19,6 +20,7 @@ from export.fleet.logins import Person, is_password_of, people
 from export.fleet.page import render
 from firmware_bridge.errors import RoadwatchError
 
+SESSION_LASTS_S = 14 * 86_400
 _MAX_FORM_BYTES = 32 * 1024
 _PAUSE_AFTER_A_WRONG_PASSWORD_S = 0.5
 _AT_THE_MACHINE = Person("Someone at the office's computer", may_act=True)
@@ -47,9 +49,10 @@ def notice(words: str, status: int) -> Response:
 
 
 class Gate:
-    def __init__(self, reports: Path, *, is_local: bool) -> None:
+    def __init__(self, reports: Path, sessions: Path, *, is_local: bool) -> None:
         """Only a local office is open without signing in, and only until it has people."""
-        self._reports, self._is_local = reports, is_local
+        sessions.mkdir(exist_ok=True)
+        self._reports, self._sessions, self._is_local = reports, sessions, is_local
         self._for_guesses, self._for_pages = anyio.CapacityLimiter(1), anyio.CapacityLimiter(8)
 
     def guard(self, handler: Callable[[Visit], Response]) -> Callable[[Request], Awaitable[Response]]:
@@ -72,9 +75,8 @@ class Gate:
             with open_reports(self._reports) as reports:
                 person, form = self._person(request, people(reports)), dict(parse_qsl(body.decode("latin-1")))
                 visit = Visit(request, reports, person or Person("", may_act=False), form)
-                if request.method == "POST" and not hmac.compare_digest(
-                    form.get("token", "").encode(), visit.token.encode()
-                ):
+                sent_token = form.get("token", "").encode()
+                if request.method == "POST" and not hmac.compare_digest(sent_token, visit.token.encode()):
                     return notice("That form is out of date, or came from another site. Nothing was done.", 403)
                 if person or handler == self.sign_in:
                     return handler(visit)
@@ -95,23 +97,31 @@ class Gate:
                 return None
             return _checked(known.get(name), password)
         person = known.get(request.session.get("name", ""))
-        return person if person and request.session.get("login") == _login_of(person) else None
+        return person if person and self._session_file(person, request.session.get("token", "")).exists() else None
 
     def sign_in(self, visit: Visit) -> Response:
         session, named = visit.request.session, people(visit.reports).get(visit.form.get("name", "").strip())
         if not (person := _checked(named, visit.form.get("password", ""))):
-            return HTMLResponse(
-                render("sign_in.html", token=visit.token, problem="The name or password is wrong."), 401
-            )
+            page = render("sign_in.html", token=visit.token, problem="The name or password is wrong.")
+            return HTMLResponse(page, 401)
+        for file in self._sessions.iterdir():
+            with suppress(FileNotFoundError):  # Its person may be signing out just now.
+                if time.time() - file.stat().st_mtime > SESSION_LASTS_S:
+                    file.unlink()
         wanted = session.get("wanted", "./")
         session.clear()
-        session.update(name=person.name, login=_login_of(person))
+        session["name"] = person.name
+        self._session_file(person, visit.token).touch()
         return RedirectResponse(wanted, 303)
 
+    def sign_out(self, visit: Visit) -> Response:
+        self._session_file(visit.person, visit.token).unlink(missing_ok=True)
+        visit.request.session.clear()
+        return RedirectResponse("./", 303)
 
-def sign_out(visit: Visit) -> Response:
-    visit.request.session.clear()
-    return RedirectResponse("./", 303)
+    def _session_file(self, person: Person, token: str) -> Path:
+        """A cookie counts only while this empty file exists, so signing out or a new password ends every copy of it."""
+        return self._sessions / hashlib.sha256(f"{token} {person.password_hash}".encode()).hexdigest()
 
 
 def _checked(person: Person | None, password: str) -> Person | None:
@@ -119,8 +129,3 @@ def _checked(person: Person | None, password: str) -> Person | None:
         return person
     time.sleep(_PAUSE_AFTER_A_WRONG_PASSWORD_S)
     return None
-
-
-def _login_of(person: Person) -> str:
-    """A session ends when its person's password changes."""
-    return hashlib.sha256(person.password_hash.encode()).hexdigest()

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import time
 from collections import Counter, deque
 from collections.abc import Collection, Iterator, Sequence
@@ -25,6 +26,8 @@ MOST_A_MINUTE = 5
 _LISTED = 20
 _FIRST_RETRY_S, _LONGEST_RETRY_S = 2.0, 300.0
 _DAY_S = 86_400
+_CHAT_MARKUP = re.compile(r"[@<](?=\S)|\](?=\()")
+"""These begin a mention, as in `@everyone` and `<!channel>`, or a link that hides its address."""
 
 When = Literal["now", "daily", "never"]
 
@@ -54,7 +57,8 @@ def outboxes(urls: Sequence[str], file: Path | None, plan: Plan) -> list["Outbox
             raise RoadwatchError(f"Route {number} names no group of this fleet: {min(unknown)!r}. See `fleet group`.")
         for severity, when in (("urgent", route.urgent), ("service", route.service)):
             outbox = Outbox(number, route, severity, is_daily=when == "daily")
-            found |= {} if when == "never" else {outbox.key: outbox}
+            if when != "never":
+                found[outbox.key] = outbox
     return list(found.values())
 
 
@@ -66,10 +70,8 @@ class Outbox:
         if not self._sender.add(route.url):
             raise RoadwatchError(f"The address of route {number} is not one that Apprise knows. Check its form.")
         self.key = hashlib.sha256(msgspec.json.encode([route.url, sorted(route.groups), severity])).hexdigest()
-        self._name, self._sent_s = (
-            f"route {number} ({self._sender[0].service_name})",
-            deque[float](maxlen=MOST_A_MINUTE),
-        )
+        self._name = f"route {number} ({self._sender[0].service_name})"
+        self._sent_s: deque[float] = deque(maxlen=MOST_A_MINUTE)
         self._retry_at_s = self._pause_s = 0.0
 
     @property
@@ -95,7 +97,8 @@ class Outbox:
         first, vehicles = list[tuple[int, Alarm]](), Counter[str]()
         for number, alarm in self._news(reports, sent_through, newest or 0, began_after, members):
             vehicles[alarm.vehicle] += 1
-            first += [(number, alarm)][: _LISTED - len(first)]
+            if len(first) < _LISTED:
+                first.append((number, alarm))
         if len(first) > room or (self._is_daily and first):
             messages = [(newest, *self._summary([alarm for _, alarm in first], vehicles, url))]
         else:
@@ -122,7 +125,7 @@ class Outbox:
         lines = [f"{each.vehicle}: {each.title or each.summary}{' (ended)' * (not each.open)}" for each in first]
         lines += [f"and {vehicles.total() - len(first):,} more"] * (vehicles.total() > len(first))
         title = f"{self._severity.capitalize()} alarms: {vehicles.total():,}. Vehicles: {len(vehicles):,}"
-        return title, "\n".join(map(printable, [*lines, url]))
+        return title, "\n".join([*map(_as_text, lines), url])
 
     def _send(self, title: str, body: str) -> bool:
         kind = apprise.NotifyType.FAILURE if self._severity == "urgent" else apprise.NotifyType.WARNING
@@ -139,5 +142,10 @@ class Outbox:
 def _message(alarm: Alarm, url: str) -> tuple[str, str]:
     title = f"{(alarm.severity or 'alarm').upper()} {alarm.vehicle}: {alarm.title or alarm.summary}"
     when = f"Raised {utc_text(alarm.time)} UTC.{' It has ended.' * (not alarm.open)}"
-    lines = f"{alarm.vehicle}: {alarm.summary}", alarm.advice, when, url + alarm_path(alarm)
-    return printable(title), "\n".join(map(printable, filter(None, lines)))
+    lines = f"{alarm.vehicle}: {alarm.summary}", alarm.advice, when
+    return _as_text(title), "\n".join([*map(_as_text, filter(None, lines)), url + alarm_path(alarm)])
+
+
+def _as_text(words: str) -> str:
+    """A zero-width space keeps a chat service from acting on a vehicle's words, and a reader does not see it."""
+    return _CHAT_MARKUP.sub("\\g<0>\N{ZERO WIDTH SPACE}", printable(words))

@@ -17,29 +17,23 @@ from starlette.staticfiles import StaticFiles
 
 from export.fleet.actions import MAX_NOTE_CHARACTERS, Action, Deed, act
 from export.fleet.alarms import Alarm
-from export.fleet.office_folder import OfficeFolder
 from export.fleet.page import FIRST_ROWS, Search, alarm_path, found_in, render
 from export.fleet.views import card_of, leak_of, vehicle_view
 from export.office.children import ROADWATCH
 from export.office.desk import Desk
-from export.office.gate import Gate, Visit, notice, sign_out
+from export.office.gate import SESSION_LASTS_S, Gate, Visit, notice
 from export.office.metrics import metrics_text
 from firmware_bridge.files import write_file
 
 _MAX_ROWS = 2000
 _MAP_LASTS_S = 30.0
-_SESSION_LASTS_S = 14 * 86_400
 _NO_ALARM = "There is no such alarm."
 
 
 def site(desk: Desk, local_host: str | None) -> Starlette:
     """`local_host` is given if only this machine can reach the office."""
-    pages, gate, folder = (
-        _Pages(desk),
-        Gate(desk.reports, is_local=bool(local_host)),
-        OfficeFolder.beside(desk.repository),
-    )
-    if not (secret := folder.path / "sessions.key").exists():
+    pages, gate = _Pages(desk), Gate(desk.reports, desk.folder.path / "sessions", is_local=bool(local_host))
+    if not (secret := desk.folder.path / "sessions.key").exists():
         write_file(secret, secrets.token_hex().encode(), 0o600)
     shown = {
         "/": pages.fleet,
@@ -48,21 +42,21 @@ def site(desk: Desk, local_host: str | None) -> Starlette:
         "/map": pages.map,
         "/metrics": pages.metrics,
     }
-    done = {"/alarm": pages.deal_with, "/sign-in": gate.sign_in, "/sign-out": sign_out}
+    done = {"/alarm": pages.deal_with, "/sign-in": gate.sign_in, "/sign-out": gate.sign_out}
     routes = [Route(path, gate.guard(each)) for path, each in shown.items()]
     routes += [Route(path, gate.guard(each), methods=["POST"]) for path, each in done.items()]
     # Another site's name can be pointed at loopback, so a local office answers only to its own.
     hosts = [local_host, "localhost"] if local_host else ["*"]
     middleware = [
         Middleware(TrustedHostMiddleware, allowed_hosts=hosts),
-        Middleware(SessionMiddleware, secret.read_text(), "roadwatch", _SESSION_LASTS_S, https_only=not local_host),
+        Middleware(SessionMiddleware, secret.read_text(), "roadwatch", SESSION_LASTS_S, https_only=not local_host),
     ]
     return Starlette(routes=[*routes, Mount("/repo", StaticFiles(directory=desk.repository))], middleware=middleware)
 
 
 class _Pages:
     def __init__(self, desk: Desk) -> None:
-        self._desk, self._map_file = desk, OfficeFolder.beside(desk.repository).path / "leaks.html"
+        self._desk, self._map_file = desk, desk.folder.path / "leaks.html"
         self._map_lock, self._map_due_s = threading.Lock(), 0.0
 
     def _page(self, template: str, visit: Visit, **values: Any) -> Response:
@@ -86,9 +80,8 @@ class _Pages:
         if not (alarm := _alarm_of(visit)):
             return notice(_NO_ALARM, 404)
         leak = leak_of(visit.reports, alarm.vehicle) if alarm.monitor == "air" else None
-        return self._page(
-            "alarm.html", visit, card=card_of(visit.reports, alarm), leak=leak, max_note=MAX_NOTE_CHARACTERS
-        )
+        card = card_of(visit.reports, alarm)
+        return self._page("alarm.html", visit, card=card, leak=leak, max_note=MAX_NOTE_CHARACTERS)
 
     def deal_with(self, visit: Visit) -> Response:
         deed, note = visit.form.get("deed"), visit.form.get("note", "").replace("\r\n", "\n").strip()
@@ -110,7 +103,7 @@ class _Pages:
         try:
             if time.monotonic() >= self._map_due_s:
                 command = [*ROADWATCH, "map", str(self._desk.reports.absolute()), "-o", str(self._map_file)]
-                if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+                if (done := subprocess.run(command, capture_output=True, errors="replace")).returncode:
                     return notice(f"There is no leak map. {done.stderr.strip().rpartition('Error: ')[2][-500:]}", 404)
                 self._map_due_s = time.monotonic() + _MAP_LASTS_S
             return HTMLResponse(self._map_file.read_bytes())

@@ -1,5 +1,6 @@
 """Who gets in: vehicles at the broker, and people at the pages."""
 
+import copy
 import re
 import ssl
 import time
@@ -14,9 +15,12 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 
 from export.fleet import publisher
+from export.fleet.database import default_reports_path, open_reports
+from export.fleet.logins import put_person, put_vehicle, vehicle_logins
 from export.fleet.office_folder import OfficeFolder
 from export.fleet.repository import read_repository
 from tests.export.fleet.messages import alarms, collect, fault
+from tests.export.fleet.signing import Operator
 from tests.export.office.rig import Office
 from tests.support import refusal, roadwatch, wait_until
 
@@ -54,14 +58,12 @@ class Vehicle:
 class Visitor:
     def __init__(self, office):
         context = trusting(OfficeFolder.beside(office.repo).authority.read_text())
-        self._url, self._opener = (
-            office.url,
-            build_opener(HTTPSHandler(context=context), HTTPCookieProcessor(CookieJar())),
-        )
+        self.url, self.cookies = office.url, CookieJar()
+        self._opener = build_opener(HTTPSHandler(context=context), HTTPCookieProcessor(self.cookies))
 
     def ask(self, path="", headers=(), **form):
         try:
-            reply = self._opener.open(Request(self._url + path, urlencode(form).encode() or None, dict(headers)))
+            reply = self._opener.open(Request(self.url + path, urlencode(form).encode() or None, dict(headers)))
         except HTTPError as error:
             reply = error
         with reply:
@@ -116,6 +118,9 @@ def test_beyond_loopback_people_sign_in_over_tls_and_only_some_may_act(rig):
     )
     basic = {"Authorization": "Basic " + b64encode(f"dispatch:{PASSWORD}".encode()).decode()}
     assert (stranger.ask("metrics", basic), "roadwatch_collecting" in stranger.text) == (200, True)
+    stranger.cookies.set_cookie(copy.copy(*looker.cookies))
+    assert (stranger.ask(), looker.ask("sign-out", token=looker.token), stranger.ask()) == (200, 401, 401)
+    assert worker.ask() == 200
     roadwatch("fleet", "person", office.repo, "workshop", "--remove")
     assert worker.ask() == 401
 
@@ -137,3 +142,28 @@ def test_a_local_office_answers_no_other_site_and_renews_its_timestamp(rig, monk
     assert (visitor.ask(headers={"Host": "example.org"}), visitor.ask(ALARM, deed="false")) == (400, 403)
     days_left = lambda: (read_repository(office.repo).timestamp.expires.timestamp() - time.time()) / 86_400  # noqa: E731
     wait_until(lambda: days_left() > 29, "a new timestamp")
+
+
+def test_behind_a_proxy_people_sign_in_and_vehicles_are_given_its_address(rig):
+    office = Office(rig)
+    with open_reports(default_reports_path(office.repo)) as reports:
+        put_person(reports, "workshop", PASSWORD, may_act=True)
+    assert "a name alone" in refusal("office", office.repo, "--listen", "127.0.0.1:0", "--address", "https://localhost")
+    proxy = f"https://localhost:{office.port}/fleet"
+    visitor, enrolment = Visitor(office.start("--proxy", proxy)), office.enrol("a")
+    assert (office.url, enrolment["update_url"]) == (f"{proxy}/", f"{proxy}/repo")
+    assert (enrolment["broker_host"], enrolment.get("update_authority")) == ("localhost", None)
+    assert Vehicle(rig, enrolment).send(fault("a")) == "Success"
+    visitor.url = f"http://127.0.0.1:{office.port}/"
+    assert (visitor.ask(headers={"Host": "fleet.example.org"}), visitor.ask("repo/root.json")) == (401, 200)
+    assert [cookie.secure for cookie in visitor.cookies] == [True]
+
+
+def test_a_vehicle_that_is_taken_back_has_its_login_again(tmp_path):
+    with open_reports(default_reports_path(Operator(tmp_path).repo)) as reports:
+        put_vehicle(reports, "a", PASSWORD)
+        logins = vehicle_logins(reports)
+        reports.retire("a", time.time())
+        assert (list(logins), vehicle_logins(reports)) == (["a"], {})
+        reports.retire("a", None)
+        assert vehicle_logins(reports) == logins

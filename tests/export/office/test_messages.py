@@ -59,6 +59,17 @@ def test_a_vehicles_text_stays_text_in_a_mail(rig):
     assert (message["Bcc"], "<img" in html, "onerror" in message.get_body().get_content()) == (None, False, True)
 
 
+@pytest.mark.parametrize("count", [1, 6], ids=["message", "summary"])
+def test_a_vehicles_text_calls_nobody_in_a_chat(rig, count):
+    operator, hook, markup = Operator(rig.folder), Webhook(rig), ["@everyone", "<!channel>", "<@U1>", "[mend](x)"]
+    words = " ".join(markup)
+    collect(operator, *(urgent("a", nth, title=words, advice=words) for nth in range(count)))
+    send(operator, hook.url)
+    (text,) = (each["title"] + each["message"] for each in hook.messages)
+    assert [each for each in markup if each in text] == []
+    assert words in text.replace("\N{ZERO WIDTH SPACE}", "")
+
+
 @pytest.mark.endurance
 def test_a_killed_office_loses_no_alarm_note_or_label(rig):
     office, rounds = Office(rig).start(), endurance(2, 30)
