@@ -10,7 +10,6 @@ from export.fleet.database import Reports
 MAX_NOTE_CHARACTERS = 2000
 
 Deed = Literal["take", "note", "close", "repaired", "true", "false", "none"]
-"""The last three are labels."""
 _LABELS: dict[Deed, bool | None] = {"repaired": True, "true": True, "false": False, "none": None}
 _WORDS: dict[Deed, str] = {
     "take": "took it",
@@ -56,8 +55,7 @@ def state_of(alarm: Alarm, actions: list[Action]) -> str:
     if not alarm.open:
         endings = {"gone": "gone", "passed": "passed", "person": "repaired" if is_repaired else "closed"}
         return endings.get(alarm.ended_by or "", "ended")
-    state = (
-        "open again after a repair" if is_repaired else "open, forgotten by the vehicle" if alarm.forgotten else "open"
-    )
+    state = "open, forgotten by the vehicle" if alarm.forgotten else "open"
+    state = "open again after a repair" if is_repaired else state
     takers = [action.person for action in actions if action.deed == "take"]
     return f"{state}, taken by {takers[-1]}" if takers else state

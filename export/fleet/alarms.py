@@ -76,14 +76,14 @@ class Alarm(msgspec.Struct, frozen=True, gc=False):
     bundle: str | None
     time: float
     ended: float | None = None
-    """Unknown for one that has closed if only a heartbeat said so."""
+    """A closed alarm may lack this, if only a heartbeat told of its end."""
     open: bool = True
     label: bool | None = None
     gateway_time: float = 0.0
-    """Of the last news of it."""
+    """The gateway's clock at the alarm's latest event."""
     last_message_id: str = ""
     message_id: str = ""
-    """Of the event that `summary` is from. Empty while only a heartbeat has told of it."""
+    """The event that `summary` is from. It is empty while only a heartbeat has told of the alarm."""
     severity: Severity | None = None
     """Unknown for the alarms of gateways up to 2.0.0, which have no title or advice either."""
     title: str = ""
@@ -92,7 +92,7 @@ class Alarm(msgspec.Struct, frozen=True, gc=False):
     count: int = 1
     installation: str | None = None
     last_number: int | None = None
-    """These two place its last event in its vehicle's journal."""
+    """`installation` and `last_number` place the alarm's last event in its vehicle's journal."""
     latest_time: float | None = None
     forgotten: bool = False
     """It is open, and its vehicle no longer knows of it, as after its card was replaced."""
@@ -120,7 +120,7 @@ def new_alarm(vehicle: str, event: ReportedEvent, dated: Dated) -> Alarm:
 
 
 def after_event(alarm: Alarm, event: ReportedEvent, record: bytes, dated: Dated) -> Alarm:
-    """After an event with its id."""
+    """Update an alarm with one of its own events, which may come in any order."""
     raises = event.raises
     if raises and (dated.time < alarm.time or not alarm.message_id):
         alarm = replace(alarm, time=dated.time, latest_time=dated.latest_time)
@@ -128,7 +128,7 @@ def after_event(alarm: Alarm, event: ReportedEvent, record: bytes, dated: Dated)
     if (raises or event.event == "plume") and not _follows(alarm.message_id, event.message_id):
         alarm = _in_words_of(event, event.detail or _fields_in_words(event.event, record), alarm)
         alarm = replace(alarm, message_id=event.message_id, bundle=event.bundle)
-    if _is_last_word(event, alarm):
+    if _is_latest(event, alarm):
         place = {"last_message_id": event.message_id, "installation": event.installation, "last_number": event.number}
         alarm = replace(alarm, count=max(alarm.count, event.count), **place)
         # What a person closed at the office opens again only for news from after that.
@@ -146,7 +146,7 @@ def run_of(message_id: str) -> str:
     return message_id.rpartition("-")[0]
 
 
-def _is_last_word(event: ReportedEvent, alarm: Alarm) -> bool:
+def _is_latest(event: ReportedEvent, alarm: Alarm) -> bool:
     if event.number and alarm.last_number and event.installation == alarm.installation:
         return event.number >= alarm.last_number
     # Without numbers, two runs' events cannot be ordered. The ending then wins, until a heartbeat lists the alarm.

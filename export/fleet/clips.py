@@ -22,6 +22,8 @@ from firmware_bridge.files import atomic_write
 from firmware_bridge.frames import Floats
 
 _MAX_NAME_CHARACTERS = 100
+_UNSAFE_IN_A_NAME = re.compile(r"^\W|[^\w.-]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", re.ASCII | re.IGNORECASE)
+"""Windows takes names such as `aux` and `com1.csv` for devices."""
 
 log = logging.getLogger(__name__)
 
@@ -72,9 +74,8 @@ def _log_text(reports: Reports, alarm: Alarm) -> str:
     title.source_facts()  # This call refuses facts that no reader of the file would accept.
     text = io.StringIO()
     text.write(f"{title.line()}\n")
-    csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(
-        ["time", *(spreadsheet_cell(printable(heading_of(channel))) for channel in clip.channels)]
-    )
+    headings = (spreadsheet_cell(printable(heading_of(channel))) for channel in clip.channels)
+    csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(["time", *headings])
     text.writelines(",".join("" if math.isnan(value) else repr(value) for value in row) + "\n" for row in rows.tolist())
     return text.getvalue()
 
@@ -97,5 +98,5 @@ def _without_true_faults(reports: Reports, alarm: Alarm, clip: Clip, rows: Float
 
 def _file_name(text: str) -> str:
     """A vehicle may send any text as an id, so unsafe characters are replaced and a digest keeps names distinct."""
-    plain = re.sub(r"^\W|[^\w.-]", "_", text, flags=re.ASCII)[:_MAX_NAME_CHARACTERS]
+    plain = _UNSAFE_IN_A_NAME.sub("_", text)[:_MAX_NAME_CHARACTERS]
     return text if text and plain == text else f"{plain}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"

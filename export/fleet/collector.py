@@ -92,7 +92,9 @@ class Collector:
         self._subscribed, deadline_s = False, time.monotonic() + CONNECT_TIMEOUT_S
         try:
             self._client.reconnect()
-            _turn_off_nagle(self._client.socket())
+            connection: Any = self._client.socket()
+            # The broker waits for our acknowledgements, and TCP would hold such small packets back.
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while not self._stop.is_set() and not (once and self._has_all()):
                 if not self._subscribed and time.monotonic() > deadline_s:
                     return "it does not answer"
@@ -172,18 +174,12 @@ class Collector:
             self._unacknowledged.append(message.mid)
         if message.payload:  # An empty payload only clears the message that the broker retained.
             topic, payload = message.topic, bytes(message.payload[: MAX_MESSAGE_BYTES + 1])
-            self._batch.append(
-                Message(vehicle_of(topic), topic.rpartition("/")[2], payload, message.retain, time.time())
-            )
+            subject = topic.rpartition("/")[2]
+            self._batch.append(Message(vehicle_of(topic), subject, payload, message.retain, time.time()))
 
 
 class _RefusedError(Exception):
     pass
-
-
-def _turn_off_nagle(connection: Any) -> None:
-    """The broker waits for our acknowledgements, and TCP would hold such small packets back."""
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
 def _has_more(connection: Any) -> bool:

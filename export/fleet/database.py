@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 from edge.recordings.clips import Clip
 from edge.recordings.journals import is_journal
@@ -43,7 +44,7 @@ class AlarmFilter(NamedTuple):
     """`false`, `true` or `none`."""
 
     def sql(self) -> str:
-        """Its values are bound by name."""
+        """A WHERE clause whose parameters are named after the fields."""
         conditions = {
             "only_open": "open",
             "vehicle": "alarms.vehicle = :vehicle",
@@ -75,9 +76,7 @@ class CollectorHealth(NamedTuple):
 def alarm_of(row: Any) -> Alarm:
     """SQLite has no booleans."""
     alarm = Alarm(*row)
-    return msgspec.structs.replace(
-        alarm, open=bool(alarm.open), forgotten=bool(alarm.forgotten), label=_LABELS.get(alarm.label)
-    )
+    return replace(alarm, open=bool(alarm.open), forgotten=bool(alarm.forgotten), label=_LABELS.get(alarm.label))
 
 
 class Reports:
@@ -106,7 +105,7 @@ class Reports:
     def retire(self, name: str, now: float | None) -> None:
         """Close a vehicle's alarms and stop listening to it, or with no time take it back. Raises RoadwatchError."""
         with self.transaction():
-            vehicle = msgspec.structs.replace(self.known_vehicle(name), retired=now, heard_since_retired=None)
+            vehicle = replace(self.known_vehicle(name), retired=now, heard_since_retired=None)
             self.put_vehicles({name: vehicle})
             if now:
                 for alarm in list(self.alarms(AlarmFilter(only_open=True, vehicle=name))):
@@ -118,7 +117,7 @@ class Reports:
         [(swept, migrated)] = self.connection.execute("SELECT swept_through, migrated FROM collector")
         query = "SELECT number, coalesce(received, ?) FROM events WHERE number > ? ORDER BY number LIMIT ?"
         rows = self.connection.execute(query, (migrated, swept, _SWEPT_AT_ONCE)).fetchall()
-        # The newest event always stays, or its number would be given again below the mark.
+        # The newest event always stays, or SQLite would reuse numbers that `swept_through` has passed.
         if due := [number for number, _ in takewhile(lambda row: row[1] < oldest, rows[:-1])]:
             with self.transaction():
                 self.connection.execute(
@@ -173,8 +172,8 @@ class Reports:
         return alarm_of(row) if row else None
 
     def put_alarm(self, alarm: Alarm) -> None:
-        """It becomes news once at each severity, and again if it comes back after a person has closed it."""
-        self.connection.execute(_PUT_ALARM, msgspec.structs.astuple(alarm))
+        """Store it, and queue a message: once at each severity, and again if it reopens after a person closed it."""
+        self.connection.execute(_PUT_ALARM, astuple(alarm))
         if alarm.ended_by == "person":
             self.connection.execute("DELETE FROM news WHERE vehicle = ? AND id = ?", (alarm.vehicle, alarm.id))
         elif alarm.severity != "note":
@@ -187,12 +186,11 @@ class Reports:
 
     def collector_health(self) -> CollectorHealth:
         last_event = "SELECT received FROM events ORDER BY number DESC LIMIT 1"
-        return CollectorHealth(
-            *self.connection.execute(f"SELECT alive, problem, ({last_event}) FROM collector").fetchone()
-        )
+        [row] = self.connection.execute(f"SELECT alive, problem, ({last_event}) FROM collector")
+        return CollectorHealth(*row)
 
     def record_of(self, alarm: Alarm) -> bytes | None:
-        """The event that tells most about it."""
+        """The event that the alarm's summary is from."""
         query = "SELECT CAST(record AS BLOB) FROM events WHERE vehicle = ? AND id = ? AND message_id = ?"
         row = self.connection.execute(query, (alarm.vehicle, alarm.id, alarm.message_id)).fetchone()
         return row[0] if row else None

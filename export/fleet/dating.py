@@ -37,14 +37,13 @@ class Run(msgspec.Struct, frozen=True, gc=False):
 
 
 def after_message(run: Run, report: ReportedEvent, received: float, *, is_live: bool) -> Run:
-    """A live heartbeat was made a moment ago, which no queued message can promise."""
+    """Refine when a run began. A live heartbeat settles that, since unlike a queued message it was made just now."""
     uptime_s = report.uptime_s or 0.0
     latest = min(run.latest_start, received - uptime_s)
     said, claimed = report.run_started, (report.gateway_time or 0) - uptime_s
     start, known_by = run.start if run.known_by else min(run.start, latest), run.known_by
-    agreeing = [
-        each for each in (start if known_by else None, said, claimed) if each and abs(each - latest) < CLOCKS_AGREE_S
-    ]
+    candidates = start if known_by else None, said, claimed
+    agreeing = [each for each in candidates if each and abs(each - latest) < CLOCKS_AGREE_S]
     if is_live or known_by == KnownBy.OFFICE or agreeing:
         start, known_by = (*agreeing, latest)[0], KnownBy.OFFICE
     elif is_date(said) and said < latest and (not known_by or uptime_s >= run.length_s):
@@ -56,7 +55,7 @@ def after_message(run: Run, report: ReportedEvent, received: float, *, is_live: 
 
 
 def date_of(event: ReportedEvent, run: Run | None, received: float) -> Dated:
-    """A device's own date stands, and is unsure unless the run's bears it out."""
+    """A device's own date is kept, but it counts as unsure unless the run's date agrees with it."""
     if run is None or event.uptime_s is None:  # Gateways up to 2.0.0 give no uptime.
         time = next((each for each in (event.time, event.gateway_time) if _is_past(each, received)), None)
         is_gateways = time is None or abs(time - (event.gateway_time or 0)) < CLOCKS_AGREE_S
@@ -70,7 +69,7 @@ def date_of(event: ReportedEvent, run: Run | None, received: float) -> Dated:
 
 
 def in_order(runs: list[Run]) -> list[Run]:
-    """Move each unsure run as little as will put it between its neighbours. They are of one journal, in its order."""
+    """Move each unsure run as little as will put it between its neighbours. Give one journal's runs, in order."""
     placed, earliest, latest = [], 0.0, float("inf")
     for run in runs:
         placed.append(run if run.known_by else replace(run, start=max(run.claimed_start, earliest)))

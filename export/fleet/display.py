@@ -35,15 +35,8 @@ def overview_text(overview: Overview, now: float, *, everything: bool) -> str:
 
 def alarms_text(alarms: Sequence[Alarm]) -> str:
     rows = [
-        (
-            utc_text(alarm.time) + "?" * alarm.time_unsure,
-            alarm.vehicle,
-            alarm.id,
-            _state(alarm),
-            alarm.severity,
-            alarm.summary,
-        )
-        for alarm in alarms
+        (utc_text(one.time) + "?" * one.time_unsure, one.vehicle, one.id, _state(one), one.severity, one.summary)
+        for one in alarms
     ]
     lines = table_lines(("raised, UTC", "vehicle", "id", "state", "severity", "alarm"), rows)
     lines += ["? The time is unsure, since no clock bore it out."] * any(alarm.time_unsure for alarm in alarms)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from edge.recordings.clips import Clip
 from export.fleet.alarms import Alarm, Dated, ReportedEvent, after_event, new_alarm
-from export.fleet.database import Reports, alarm_of
+from export.fleet.database import AlarmFilter, Reports
 from export.fleet.dating import KnownBy, Run, Runs, date_of
 from export.fleet.reconcile import Reconciler
 from export.fleet.reports import (
@@ -26,7 +26,7 @@ from export.fleet.reports import (
 MAX_VEHICLES = 100_000
 MAX_ID_CHARACTERS = 200
 MAX_BYTES_A_DAY = 64 * 2**20
-"""From one vehicle, so that none can fill the disk for the others."""
+"""This limit is for each vehicle, so that none can fill the disk for the others."""
 _ROW_BYTES = 512
 """What a stored message takes beyond its own bytes."""
 _PUT_EVENT = "INSERT OR IGNORE INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -161,10 +161,10 @@ class Intake:
         return after
 
     def _match_open_alarms(self, vehicle: Vehicle, heartbeat: Heartbeat, message: Message) -> Vehicle:
-        """What is open is then right even if an event is still in the backlog, or a broker has lost it."""
+        """Bring the open alarms in line with the heartbeat's list, since their events may be delayed or lost."""
         name, reconciler = message.vehicle, Reconciler(vehicle, heartbeat, is_retained=message.retained)
-        rows = self._db.execute("SELECT * FROM alarms WHERE vehicle = ? AND open", (name,))
-        unlisted, changes = {alarm.id: alarm for alarm in map(alarm_of, rows)}, list[tuple[Alarm | None, Alarm]]()
+        unlisted = {alarm.id: alarm for alarm in self._reports.alarms(AlarmFilter(only_open=True, vehicle=name))}
+        changes: list[tuple[Alarm | None, Alarm]] = []
         for source_name, source in heartbeat.sources.items():
             for listed in source.alarms or ():
                 if known := unlisted.pop(listed.id, None) or self._reports.alarm(name, listed.id):

@@ -62,10 +62,9 @@ class Keys:
     def signer(self, role: str, key_id: str) -> CryptoSigner:
         """Load a role's private key. Raises RoadwatchError if it is absent, unreadable or not the fleet's."""
         path = self.path(role, key_id)
-        advice = (
-            "Name its folder with --root-keys" if role == "root" else f"If it is lost, `fleet rotate --role {role}`"
-        )
         if not path.is_file():
+            if_lost = f"If it is lost, `fleet rotate --role {role}`"
+            advice = "Name its folder with --root-keys" if role == "root" else if_lost
             raise RoadwatchError(f"This needs the {role} key, and there is no {path}. {advice}.")
         try:
             signer = CryptoSigner(load_pem_private_key(path.read_bytes(), None))

@@ -46,7 +46,7 @@ class LeakTrend(NamedTuple):
 
     @property
     def warning(self) -> str | None:
-        """This is for a leak that has not failed yet."""
+        """The words for a leak that is rising towards its limit, and has not yet reached it."""
         last, is_rising = self.last, self.last.value - self.earlier > self.last.limit / 10
         words = f"An air leak has risen to {last.value:.1f} {last.unit}, and fails at {last.limit:g}"
         return words if is_rising and 2 / 3 < self.share_of_limit <= 1 else None

@@ -36,7 +36,7 @@ def hashed(password: str, rounds: int = _ROUNDS_FOR_MACHINES, salt: bytes = b"")
 
 
 def put_vehicle(reports: Reports, name: str, password: str | None) -> bool:
-    """List it as part of the fleet, even if it was retired. Returns whether that replaced a login."""
+    """Add a vehicle to the fleet, or take a retired one back. Returns whether that replaced a login."""
     database = reports.connection
     database.execute("INSERT OR IGNORE INTO vehicles VALUES (?, '{}')", (name,))
     reports.put_vehicles({name: replace(reports.known_vehicle(name), retired=None, heard_since_retired=None)})

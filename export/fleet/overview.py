@@ -68,7 +68,7 @@ class ReleaseRow(msgspec.Struct, frozen=True, kw_only=True):
     on_trial: int
     rejecting: int
     too_old: int
-    """So many vehicles have software that cannot read it, whether or not it is planned for them."""
+    """The number of vehicles whose software cannot read it, whether or not it is planned for them."""
 
 
 class Overview(msgspec.Struct, frozen=True, kw_only=True):
@@ -104,7 +104,7 @@ def _software_of(vehicle: Vehicle) -> str | None:
 
 
 def is_unwatched(alarm: Alarm, vehicle: Vehicle, now: float) -> bool:
-    """An instrument is often switched off just before its gateway, which counts only while the gateway goes on."""
+    """An instrument is often switched off just before its gateway, so a note counts only while the gateway is on."""
     is_on = vehicle.online is not False and now - (vehicle.heard or 0) < _HEARD_LATELY_S
     return alarm.is_blindness and (alarm.severity != "note" or is_on)
 

@@ -44,7 +44,7 @@ def vehicle_path(name: str) -> str:
 
 
 def render(template: str, **values: Any) -> str:
-    """The office serves this page, unless `values` say otherwise."""
+    """Fill in a template. Its links lead to the office's pages, unless `values` replace them."""
     served = {"is_live": True, "vehicle_link": vehicle_path, "alarm_link": alarm_path}
     return _templates.get_template(template).render(served | values)
 
@@ -55,20 +55,17 @@ def found_in(view: FleetView, reports: Reports, search: Search) -> dict[str, Any
     vehicles = [each for each in view.vehicles if words in each.words and search.need in ("", each.need)]
     names, versions = {each.row.id for each in vehicles}, {each.row.bundle for each in vehicles}
     alarms = [alarm for alarm in view.alarms if alarm.vehicle in names and words in words_of(alarm)]
-    plumes = (
-        alarm for alarm in view.plumes if words in words_of(alarm) and (not search.need or alarm.vehicle in names)
-    )
+    plumes = [alarm for alarm in view.plumes if not search.need or alarm.vehicle in names]
+    releases = [each for each in view.releases if words in each.row.version.lower() or each.row.version in versions]
     return {
         "view": view,
         "search": search,
         "vehicles": vehicles,
         "open_alarms": len(alarms),
         "cards": [card_of(reports, alarm) for alarm in islice(_a_few_each(alarms), _ALARMS_DRAWN)],
-        "plumes": list(islice(plumes, _PLUMES_SHOWN)),
+        "plumes": [alarm for alarm in plumes if words in words_of(alarm)][:_PLUMES_SHOWN],
         "leaks": [trend for trend in view.leaks if trend.vehicle in names][:_TRENDS_DRAWN],
-        "releases": [
-            each for each in view.releases if words in each.row.version.lower() or each.row.version in versions
-        ],
+        "releases": releases,
     }
 
 

@@ -15,7 +15,7 @@ class Reconciler:
         self._made = vehicle.heard or 0.0
 
     def unlisted(self, alarm: Alarm) -> Alarm:
-        """For an open alarm that the heartbeat does not list."""
+        """Update an open alarm that the heartbeat does not list."""
         other, own = self._vehicle.installation(alarm.installation), self._own
         is_anothers = other is not None and other is not own
         if not self._is_newer_than(alarm) or (is_anothers and self._vehicle.duplicate_seen):
@@ -56,7 +56,7 @@ class Reconciler:
             return source.state == "live" and not source.problem
         if (monitor := source.monitors.get(alarm.monitor or "")) is None:
             return False
-        if not self._heartbeat.board:  # Up to 2.0.0, a quiet monitor is all there is. It proves little about air.
+        if not self._heartbeat.board:  # Up to 2.0.0 a monitor only says that it is quiet, and names no check.
             return monitor.alarm is False and (source.alarms is None or alarm.event == "plume_started")
         if any((each.monitor, each.check) == (alarm.monitor, alarm.check) for each in source.alarms or ()):
             return False

@@ -18,7 +18,7 @@ from firmware_bridge.timing import is_date
 
 MAX_MESSAGE_BYTES = 256 * 1024
 MAX_REPORT_BYTES = 16 * 1024
-"""An event, or what is kept of a heartbeat. A daemon's are under a quarter of this."""
+"""The limit on an event, and on what is kept of a heartbeat. A daemon's own are under a quarter of it."""
 UNREADABLE_SHOWN_S = 86_400
 _REMEMBERED_RUNS = _REMEMBERED_INSTALLATIONS = 4
 _MAX_UNHEARD_S = 86_400
@@ -152,7 +152,7 @@ class Heartbeat(msgspec.Struct):
         return self.journal.installation if self.journal else None
 
     def as_event(self) -> ReportedEvent:
-        """For dating it."""
+        """An event with the heartbeat's times, from which its run can be dated."""
         made = ReportedEvent("heartbeat", message_id=f"{self.run}-", gateway_time=self.gateway_time)
         return replace(made, uptime_s=self.uptime_s, run_started=self.run_started)
 

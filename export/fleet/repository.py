@@ -4,6 +4,7 @@ import functools
 import hashlib
 import itertools
 import os
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,7 +22,7 @@ from firmware_bridge.errors import RoadwatchError
 
 @dataclass(frozen=True)
 class Published:
-    """What vehicles are served."""
+    """The verified metadata and plan that the repository serves to vehicles."""
 
     root: Root
     timestamp: Timestamp
@@ -40,7 +41,7 @@ class Published:
 
 @functools.cache
 def _format_of(bundle: Path) -> int:
-    """A bundle that cannot be read is too new for nobody. The vehicles that fetch it report what is wrong with it."""
+    """An unreadable bundle gives 0, so no vehicle is called too old for it. Those that fetch it report the fault."""
     with suppress(BundleError, OSError), open_archive(bundle) as archive:
         return archive.manifest.format_version
     return 0
@@ -68,10 +69,10 @@ def check_is_repository(repository: Path) -> None:
 def refuse_if_served(path: Path, repository: Path, what: str) -> None:
     # A web server follows a link out of its folder, so a link inside the repository exposes its target too.
     places = (path.resolve(), *(parent.resolve() for parent in Path(os.path.abspath(path)).parents))  # noqa: PTH100
-    if any(place.is_relative_to(repository.resolve()) for place in places):
-        raise RoadwatchError(
-            f"{path} is inside {repository}, which is served to anyone. Keep the {what} somewhere else."
-        )
+    spelt = str.casefold if sys.platform == "darwin" else str  # macOS ignores case in names, and pathlib does not.
+    if any(Path(spelt(str(place))).is_relative_to(spelt(str(repository.resolve()))) for place in places):
+        advice = f"Keep the {what} somewhere else"
+        raise RoadwatchError(f"{path} is inside {repository}, which is served to anyone. {advice}.")
 
 
 def read_repository(repository: Path, first_root_sha256: str | None = None) -> Published:

@@ -40,7 +40,7 @@ class Listed(NamedTuple):
     is_urgent: bool
     reasons: list[str]
     words: str
-    """A search looks in these."""
+    """The text in lower case that a search looks in."""
 
 
 class ShownRelease(NamedTuple):
@@ -174,9 +174,8 @@ def _listed(row: VehicleRow, alarms: list[Alarm], rising: str | None) -> Listed:
     reasons = [alarm.title or alarm.summary for alarm in alarms] + row.blind
     reasons += [f"{each.title}: {each.reason}"[:MAX_SUMMARY_CHARACTERS] for each in row.troubles]
     reasons += filter(None, (rising, "two gateways use this id" * row.duplicate))
-    words = " ".join(
-        (row.id, row.bundle or "", f"software {row.software}" if row.software else "", *reasons, *map(words_of, alarms))
-    ).lower()
+    software = f"software {row.software}" if row.software else ""
+    words = " ".join((row.id, row.bundle or "", software, *reasons, *map(words_of, alarms))).lower()
     shown = reasons if len(reasons) <= _REASONS_SHOWN else [*reasons[:_REASONS_SHOWN], "and more"]
     need = "trouble" if rising and row.need == "ok" else row.need
     return Listed(row, need, bool(alarms) and alarms[0].severity == "urgent", shown, words)

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class Desk:
+    _view: FleetView
+
     def __init__(
         self, published: Published, reports: Path, url: str, quiet_after_s: float, outboxes: Sequence[Outbox]
     ) -> None:

@@ -13,7 +13,7 @@ from export.fleet.commands.options import repo_argument, reports_option, reports
 from export.fleet.database import open_reports
 from export.fleet.logins import MIN_PASSWORD_CHARACTERS, put_person, put_vehicle, remove_person
 from export.fleet.office_folder import OfficeFolder
-from export.fleet.repository import check_is_repository, refuse_if_served
+from export.fleet.repository import refuse_if_served
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.files import check_not_an_input, write_file
 from firmware_bridge.flags import PATH
@@ -31,9 +31,9 @@ def enrol(repo: Path, vehicle: str, output: Path, reports: Path | None) -> None:
     Example:
       roadwatch fleet enrol repo van-12 -o van-12.enrolment
     """
-    check_is_repository(repo)
+    reports = reports_path(repo, reports)
     refuse_if_served(output, repo, "vehicle's password")
-    check_not_an_input(output, [reports_path(repo, reports)])
+    check_not_an_input(output, [reports])
     try:
         Config(vehicle=vehicle)
     except ValueError as error:
@@ -50,11 +50,11 @@ def enrol(repo: Path, vehicle: str, output: Path, reports: Path | None) -> None:
         password=secrets.token_urlsafe() if addresses.is_own_broker else None,
         broker_authority=addresses.broker_authority,
         update_url=f"{addresses.url}repo",
-        update_authority=folder.authority.read_text() if addresses.is_own_certificate else None,
-        root=(repo / "root.json").read_text(),
+        update_authority=folder.authority.read_text("utf-8") if addresses.is_own_certificate else None,
+        root=(repo / "root.json").read_text("utf-8"),
     )
     # A login is replaced only once the file that holds the new one is safe.
-    with open_reports(reports_path(repo, reports)) as database, database.transaction():
+    with open_reports(reports) as database, database.transaction():
         is_again = put_vehicle(database, vehicle, enrolment.password)
         write_file(output, msgspec.json.format(msgspec.json.encode(enrolment)), 0o600)
     click.echo(f"Wrote {output}, for the office at {addresses.url}. On the gateway: sudo roadwatch setup {output.name}")
@@ -77,7 +77,6 @@ def person(repo: Path, name: str, look_only: bool, remove: bool, reports: Path |
     Example:
       roadwatch fleet person repo workshop
     """
-    check_is_repository(repo)
     asking = f"A password of at least {MIN_PASSWORD_CHARACTERS} characters"
     with open_reports(reports_path(repo, reports)) as database:
         if remove:

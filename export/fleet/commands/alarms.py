@@ -6,12 +6,12 @@ import getpass
 import io
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 import msgspec
@@ -34,6 +34,8 @@ _ALARMS_A_WRITE = 1000
 _LABEL = click.Choice(("false", "true", "none"), case_sensitive=False)
 _FIELDS = ("vehicle", "id", "time", "ended", "open", "label", "event", "monitor", "source", "bundle", "summary")
 _WORD_FIELDS = ("severity", "title", "advice", "ended_by", "forgotten", "time_unsure")
+_Item = TypeVar("_Item")
+_whose_option = click.option("--vehicle", metavar="ID", help="Whose alarm it is, if two vehicles have sent that id.")
 
 
 def _seconds(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
@@ -47,7 +49,7 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str | None
 
 
 def _filter_options(command: Command) -> Command:
-    """They are the fields of an `AlarmFilter`."""
+    """Add an option for each field of `AlarmFilter` that a user can set."""
     for option in (
         click.option("--until", metavar="DATE", callback=_seconds, help="Raised before this, in UTC."),
         click.option("--since", metavar="DATE", callback=_seconds, help="Raised at or after this, in UTC."),
@@ -115,25 +117,22 @@ def _write_json(database: Reports, wanted: AlarmFilter) -> None:
 
 def _write_csv(database: Reports, wanted: AlarmFilter) -> None:
     with_clips = database.ids_with_clips(wanted)
-    _write_rows([(*_FIELDS, "clip", *_WORD_FIELDS)])
-    for batch in _batches(database.alarms(wanted)):
-        _write_rows(_cells(alarm, (alarm.vehicle, alarm.id) in with_clips) for alarm in batch)
+    cells = (_cells(alarm, (alarm.vehicle, alarm.id) in with_clips) for alarm in database.alarms(wanted))
+    for batch in _batches(chain([(*_FIELDS, "clip", *_WORD_FIELDS)], cells)):
+        text = io.StringIO()
+        # Every cell is quoted, or a spreadsheet that splits at `;` would find formulas.
+        csv.writer(text, quoting=csv.QUOTE_ALL).writerows(batch)
+        click.echo(text.getvalue().encode(), nl=False)  # As text, Windows would double each line's carriage return.
 
 
-def _batches(found: Iterator[Alarm]) -> Iterator[list[Alarm]]:
+def _batches(found: Iterator[_Item]) -> Iterator[list[_Item]]:
     """Under PYTHONUNBUFFERED, as in most containers, a write for each alarm would be a system call."""
     while batch := list(islice(found, _ALARMS_A_WRITE)):
         yield batch
 
 
-def _write_rows(rows: Iterable[Iterable[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)  # Or a spreadsheet that splits at `;` would find formulas.
-    sys.stdout.write(text.getvalue())
-
-
 def _cells(alarm: Alarm, has_clip: bool) -> tuple[object, ...]:
-    """Those of `_FIELDS`, then `clip`, and then those of `_WORD_FIELDS`."""
+    """The cells are in the order of `_FIELDS`, `clip` and `_WORD_FIELDS`."""
     return (
         _repeated_text_cell(alarm.vehicle),
         _text_cell(alarm.id),
@@ -170,7 +169,7 @@ def _one_alarm(database: Reports, alarm_id: str, vehicle: str | None) -> Alarm:
 @click.command()
 @repo_argument
 @click.argument("alarm_id", metavar="ID")
-@click.option("--vehicle", metavar="ID", help="Whose alarm it is, if two vehicles have sent that id.")
+@_whose_option
 @reports_option
 def close(repo: Path, alarm_id: str, vehicle: str | None, reports: Path | None) -> None:
     """Close an alarm that has been dealt with. It opens again if its vehicle finds the fault again.
@@ -189,7 +188,7 @@ def close(repo: Path, alarm_id: str, vehicle: str | None, reports: Path | None) 
 @repo_argument
 @click.argument("alarm_id", metavar="ID")
 @click.argument("answer", metavar="false|true|none", type=_LABEL)
-@click.option("--vehicle", metavar="ID", help="Whose alarm it is, if two vehicles have sent that id.")
+@_whose_option
 @reports_option
 def label(repo: Path, alarm_id: str, answer: Deed, vehicle: str | None, reports: Path | None) -> None:
     """Say whether an alarm was false or true. `none` takes that back.
@@ -221,9 +220,8 @@ def clips(repo: Path, output: Path, reports: Path | None, **filters: Any) -> Non
     refuse_if_served(output, repo, "clips")
     with collected(repo, reports) as database:
         counts = write_clips(database, _checked(database, AlarmFilter(**filters)), output)
-    click.echo(
-        f"Clips in {output}: {counts[False]:,} labelled false, {counts[True]:,} true and {counts[None]:,} unlabelled."
-    )
+    labelled = f"{counts[False]:,} labelled false, {counts[True]:,} true"
+    click.echo(f"Clips in {output}: {labelled} and {counts[None]:,} unlabelled.")
 
 
 COMMANDS = (alarms, close, label, clips)

@@ -70,9 +70,8 @@ def rotate(repo: Path, keys: Path, root_keys: Path | None, roles: tuple[str, ...
     """
     with open_publisher(repo, Keys(keys, root_keys)) as publisher:
         publisher.rotate(set(roles))
-        click.echo(
-            f"Replaced the keys of {', '.join(roles)}. The root is now version {publisher.published.root.version}."
-        )
+    version = publisher.published.root.version
+    click.echo(f"Replaced the keys of {', '.join(roles)}. The root is now version {version}.")
 
 
 COMMANDS = (init, renew, rotate)

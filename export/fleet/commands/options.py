@@ -22,6 +22,8 @@ quiet_after_option = click.option(
 
 
 def reports_path(repo: Path, given: Path | None) -> Path:
+    """Raises RoadwatchError if `repo` is no repository, or if it would serve the reports."""
+    check_is_repository(repo)
     path = given or default_reports_path(repo)
     refuse_if_served(path, repo, "reports")
     return path
@@ -29,7 +31,6 @@ def reports_path(repo: Path, given: Path | None) -> Path:
 
 def collected(repo: Path, given: Path | None) -> AbstractContextManager[Reports]:
     """Open the reports for a command that is of no use without them, and so fails if none were collected."""
-    check_is_repository(repo)
     return open_reports(existing_reports(reports_path(repo, given)))
 
 

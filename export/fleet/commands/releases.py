@@ -59,13 +59,11 @@ def _warn_of_lost_monitors(plan: Plan, version: str) -> None:
 
 
 def _terms_by_clips(repo: Path, reports: Path | None, plan: Plan, new: Bundle) -> dict[str, Any]:
-    """A vehicle's trial may meet no alarm at all, so the release is first set against the one that all run."""
+    """A vehicle's trial may meet no alarm at all, so the release is first compared with the current one."""
     current = [release for release in plan.releases if release.percent == planning.EVERYONE]
     with collected_if_any(repo, reports) as database, tempfile.TemporaryDirectory() as scratch:
-        written = sum(
-            write_clips(database, AlarmFilter(label=each), Path(scratch)).total() for each in ("true", "false")
-        )
-        if not current or not written:
+        written = [write_clips(database, AlarmFilter(label=label), Path(scratch)) for label in ("true", "false")]
+        if not current or not any(written):
             return {}
         clips = compare_on_clips(load_bundle(repo / bundle_name(current[-1].sha256)), new, Path(scratch))
     if worse := [clip for clip in clips if clip.is_worse]:

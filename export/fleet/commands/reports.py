@@ -23,7 +23,7 @@ from export.fleet.database import AlarmFilter, open_reports
 from export.fleet.display import history_text, overview_text
 from export.fleet.overview import overview
 from export.fleet.page import fleet_page
-from export.fleet.repository import check_is_repository, read_repository, refuse_if_served
+from export.fleet.repository import read_repository, refuse_if_served
 from firmware_bridge.files import atomic_write, check_not_an_input
 from firmware_bridge.flags import PATH
 
@@ -44,7 +44,6 @@ def collect(repo: Path, broker: str | None, config: Path | None, once: bool, rep
       roadwatch fleet collect repo --broker mqtts://mqtt.example.org
     """
     settings, path = broker_settings(broker, config), reports_path(repo, reports)
-    check_is_repository(repo)
     with open_reports(path) as database:
         collector = Collector(settings, database)
         for number in (signal.SIGINT, signal.SIGTERM):

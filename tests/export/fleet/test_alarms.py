@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from export.fleet import intake
+from export.fleet.commands import fleet
 from export.fleet.database import AlarmFilter, default_reports_path, open_reports
 from export.fleet.reports import Message
 from firmware_bridge.errors import RoadwatchError
@@ -274,3 +275,12 @@ def test_the_sample_of_version_2_gives_its_alarms_labels_and_clips(operator, tmp
     assert "update_installed  1" in operator.command("status", "--vehicle", "van-1")
     assert "1 labelled false, 1 true" in operator.command("clips", "-o", tmp_path / "clips")
     assert len(read_table([tmp_path / "clips"])) > 700
+
+
+def test_csv_keeps_its_line_ends_and_letters_through_a_pipe_on_windows(operator, monkeypatch):
+    collect(operator, fault("грузовик"))
+    monkeypatch.setattr("sys.stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252", "replace", newline="\r\n"))
+    fleet.main(["alarms", str(operator.repo), "--csv"], standalone_mode=False)
+    pipe.flush()
+    written = pipe.buffer.getvalue().decode()
+    assert (written.count("\r"), "грузовик" in written) == (2, True)

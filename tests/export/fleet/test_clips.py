@@ -114,3 +114,10 @@ def test_a_label_outlasts_a_spreadsheet_and_a_newer_clip_is_refused(operator, fo
     path.write_text(title.replace("clip 1", "clip 2"))
     with pytest.raises(FormatError, match="newer"):
         clip_title(path)
+
+
+def test_no_clip_is_named_after_a_device_of_windows(operator, folder):
+    collect(operator, fault("aux", id="COM1"), clip("aux", id="COM1"))
+    operator.command("clips", "-o", folder)
+    (path,) = folder.rglob("*.csv")
+    assert (path.parent.name[:5], path.name[:6]) == ("_aux~", "_COM1~")

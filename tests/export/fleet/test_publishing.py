@@ -44,6 +44,12 @@ def test_keys_inside_the_served_folder_are_refused(tmp_path, keys):
         create_repository(tmp_path / "repo", Keys(tmp_path / keys))
 
 
+def test_on_macos_the_served_folder_is_known_in_any_case(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.platform", "darwin")
+    with pytest.raises(RoadwatchError, match="served to anyone"):
+        Keys(tmp_path / "Repo/keys").keep_out_of(tmp_path / "repo")
+
+
 def test_init_overwrites_neither_a_repository_nor_keys(operator, tmp_path):
     assert "already a fleet's repository" in refusal("fleet", "init", operator.repo, "--keys", tmp_path / "other")
     with pytest.raises(RoadwatchError, match="already holds"):
