@@ -19,7 +19,7 @@ Place = tuple[int, int]
 class Episode:
     log: str
     event: Event
-    """The last that said how bad it is."""
+    """The alarm's opening event, or its latest update."""
     first_frame: Place
     last_frame: Place
     end_time: float | None = None
@@ -84,7 +84,7 @@ class Outcome:
 
 
 def unmatched(episodes: Sequence[Episode], others: Sequence[Episode]) -> list[Episode]:
-    """Those that share no frame with any of the others, which are in the order that they began."""
+    """The episodes that share no frame with any of `others`. Give those in the order that they began."""
     alone = []
     begun, reach = 0, (0, -1)
     for episode in sorted(episodes, key=lambda episode: episode.last_frame):

@@ -74,13 +74,8 @@ def survey_map(
     Example:
       roadwatch map surveys/ --inlet-delay 4 -o survey.html
     """
-    page = partial(survey_page, streets=streets)
-    writers: dict[str, Callable[[Findings], bytes | Iterator[bytes]]] = {
-        ".html": page,
-        ".htm": page,
-        ".csv": leaks_csv,
-        ".gpkg": survey_geopackage,
-    }
+    writers: dict[str, Callable[[Findings], bytes | Iterator[bytes]]] = {".csv": leaks_csv, ".gpkg": survey_geopackage}
+    writers |= dict.fromkeys((".html", ".htm"), partial(survey_page, streets=streets))
     writers |= {".gpx": leaks_gpx, ".kml": leaks_kml, ".geojson": survey_geojson, ".json": survey_geojson}
     if output.suffix.lower() not in writers:
         raise RoadwatchError(

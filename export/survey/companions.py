@@ -19,7 +19,7 @@ def compare_companions(traces: Sequence[Trace]) -> None:
     """Note each trace's companions, and its doubts if it reads less than they do."""
     running: list[Trace] = []
     for trace in sorted((trace for trace in traces if len(trace) and trace.time_at(0)), key=lambda one: one.start_s):
-        running = [other for other in running if other.start_s + other.clock_s[-1] > trace.start_s]
+        running = [other for other in running if other.end_s > trace.start_s]
         for other in running:
             if _on_one_car(trace, other):
                 trace.companions.append((other, True))
@@ -38,13 +38,9 @@ def _on_one_car(trace: Trace, other: Trace) -> bool:
     if not len(rows := rows[:: len(rows) // _FIXES_COMPARED + 1]):
         return False
     drawn_in_s = trace.clock_s[rows] + (trace.start_s - trace.inlet_delay_s) - (other.start_s - other.inlet_delay_s)
-    theirs = [
-        np.interp(drawn_in_s, other.clock_s[others], column[others])
-        for column in (other.column("lat"), other.column("lon"))
-    ]
-    apart_m = lengths(
-        in_space_m(np.c_[trace.column("lat")[rows], trace.column("lon")[rows]]) - in_space_m(np.column_stack(theirs))
-    )
+    own = [trace.column(name)[rows] for name in ("lat", "lon")]
+    theirs = [np.interp(drawn_in_s, other.clock_s[others], other.column(name)[others]) for name in ("lat", "lon")]
+    apart_m = lengths(in_space_m(np.column_stack(own)) - in_space_m(np.column_stack(theirs)))
     return bool(np.quantile(apart_m, 0.75) <= _SAME_CAR_M)
 
 
@@ -52,11 +48,8 @@ def _compare(trace: Trace, other: Trace) -> None:
     """A slow analyser lowers a plume and keeps its area, so the two are compared by the areas of the other's plumes."""
     shares, spans, blind = [], [], trace.blind
     for plume in (sighting.plume for sighting in other.sightings if sighting.moving):
-        if (
-            plume.start
-            and plume.end
-            and plume.enhancement_ppm > _CLEAR_PLUME_THRESHOLDS * other.threshold * plume.background_ppm
-        ):
+        clear_ppm = _CLEAR_PLUME_THRESHOLDS * other.threshold * plume.background_ppm
+        if plume.start and plume.end and plume.enhancement_ppm > clear_ppm:
             span_s = np.array([plume.start - _PLUME_MARGIN_S, plume.end + _PLUME_MARGIN_S])
             own, theirs = (slice(*each.clock_s.searchsorted(span_s - each.start_s)) for each in (trace, other))
             is_whole = (own.stop - own.start + 2) * trace.period_s > 0.8 * np.ptp(span_s) and not blind[own].any()

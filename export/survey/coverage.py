@@ -21,7 +21,7 @@ _BLIND, _ONE = 1, 2
 
 _SAME_ROAD_M = 19.0  # This is under a piece's length, so that a piece is never taken for its neighbour.
 _ON_THEIR_ROAD_M = 25.0
-_CROSSING_M = 35.0  # This is over both of those, so that driving across a street does not cover it.
+_CROSSING_M = 35.0  # This is over both distances above, so that driving across a street does not cover it.
 _NEW_PASS_AFTER_M = 2.5 * PIECE_M
 _SAME_SPOT_M = 5.0
 _HASH_FACTORS = np.array([73_856_093, 19_349_663_011, 83_492_791_000_003, 2_654_435_761, 805_459_861])
@@ -68,7 +68,7 @@ class PassedRoad:
             pieces, passed, first_m = pairs["i"], self.passed[batch], self._first_m[batch]
             seeing, at_m = ~driven.blind[pairs["j"]], driven.odometer_m[pairs["j"]]
             np.minimum.at(first_m, pieces[seeing], at_m[seeing])
-            is_again = at_m - first_m[pieces] > 2 * self._reach_m + PIECE_M  # One pass leaves its reach before that.
+            is_again = at_m - first_m[pieces] > 2 * self._reach_m + PIECE_M  # One pass is out of reach by then.
             np.maximum.at(passed, pieces, np.where(seeing, _ONE + is_again, _BLIND).astype(np.uint8))
             is_on_road[pairs["j"]] = True
         return is_on_road
@@ -77,15 +77,14 @@ class PassedRoad:
         return self.pieces.km(self.passed >= PASSED.index(at_least))
 
     def stretches(self, wanted: Sequence[Passed], roads: Roads | None = None) -> Iterator[Stretch]:
-        """`roads` name the streets, if these pieces are theirs."""
+        """Give `roads` if these pieces are the user's roads, so that each stretch has its street's name."""
         labels = self.passed + len(PASSED) * roads.name_indices if roads else self.passed
         for run, lat_lon in self.pieces.lines(labels):
             if (passes := PASSED[self.passed[run.start]]) in wanted:
                 simple = shapely.simplify(shapely.linestrings(lat_lon), _DRAWN_WITHIN_DEG, preserve_topology=False)
                 street = roads.names[roads.name_indices[run.start]] if roads else ""
-                yield Stretch(
-                    passes, street, round(1000 * self.pieces.km(run), 1), shapely.get_coordinates(simple).round(6)
-                )
+                length_m = round(1000 * self.pieces.km(run), 1)
+                yield Stretch(passes, street, length_m, shapely.get_coordinates(simple).round(6))
 
 
 class Coverage:
@@ -98,9 +97,8 @@ class Coverage:
             self.surveyed_km += driven.pieces.km(~driven.blind)
             self.blind_km += driven.pieces.km(driven.blind)
             keys, known = KDTree(driven.pieces.keys_m(_CROSSING_M), balanced_tree=False), len(self.road.pieces)
-            self.road.extend(
-                driven.pieces[~self.road.count(driven, keys) & _first_visits(keys.data, driven.odometer_m)]
-            )
+            is_new = ~self.road.count(driven, keys) & _first_visits(keys.data, driven.odometer_m)
+            self.road.extend(driven.pieces[is_new])
             self.road.count(driven, keys, known)
             if self.theirs:
                 self.theirs.count(driven, keys)
@@ -145,10 +143,8 @@ def _driven(route: DrivenRoute, from_m: float) -> _Driven:
     breaks = np.linalg.norm(route.points_m[kept[1:]] - route.points_m[kept[:-1] + 1], axis=1) > PIECE_M
     changes_m = along_m[kept[:-1][breaks | np.diff(blind[kept])]]
     cuts_m = np.unique(np.concatenate([np.arange(0.0, along_m[-1], PIECE_M), changes_m, along_m[-1:]]))
-    (steps, starts_m), (_, ends_m) = (
-        route.along(steps_m, cuts_m[:-1], "right"),
-        route.along(steps_m, cuts_m[1:], "left"),
-    )
+    steps, starts_m = route.along(steps_m, cuts_m[:-1], "right")
+    _, ends_m = route.along(steps_m, cuts_m[1:], "left")
     pieces = Pieces(positions_of(np.stack([starts_m, ends_m], axis=1)), np.diff(cuts_m))
     after_break = np.isin(cuts_m[:-1], np.r_[0.0, along_m[kept[:-1][breaks]]])
     return _Driven(pieces, blind[steps], from_m + np.cumsum(pieces.lengths_m + after_break * 2 * _NEW_PASS_AFTER_M))
@@ -156,13 +152,10 @@ def _driven(route: DrivenRoute, from_m: float) -> _Driven:
 
 def _first_visits(keys_m: Floats, odometer_m: Floats) -> NDArray[np.bool_]:
     """Find the pieces that no earlier pass came near. Each spot is thinned to one, to keep the pairs few."""
-    spots = sum(
-        (keys_m[:, axis] // _SAME_SPOT_M).astype(np.int64) * factor for axis, factor in enumerate(_HASH_FACTORS)
-    )
+    spots = (keys_m // _SAME_SPOT_M).astype(np.int64) @ _HASH_FACTORS
     firsts = np.sort(np.unique(spots, return_index=True)[1])
-    pairs = firsts[
-        KDTree(keys_m[firsts], balanced_tree=False, leafsize=32).query_pairs(_SAME_ROAD_M, output_type="ndarray")
-    ]
+    tree = KDTree(keys_m[firsts], balanced_tree=False, leafsize=32)
+    pairs = firsts[tree.query_pairs(_SAME_ROAD_M, output_type="ndarray")]
     is_first = np.zeros(len(keys_m), bool)
     is_first[firsts] = True
     is_first[pairs[np.diff(odometer_m[pairs])[:, 0] > _NEW_PASS_AFTER_M, 1]] = False

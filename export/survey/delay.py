@@ -27,14 +27,12 @@ def delay_advice(drives: Sequence[Trace]) -> str | None:
     The vehicle may turn a corner within a long delay, so the plumes are moved along the track by each delay in turn.
     """
     used_s, vehicle = drives[0].inlet_delay_s, drives[0].vehicle
-    shifts_s = _TRIED_EVERY_S * np.arange(
-        -math.ceil(used_s / _TRIED_EVERY_S), (_MAX_DELAY_S - used_s) / _TRIED_EVERY_S + 1
-    )
+    tries_back, tries_on = math.ceil(used_s / _TRIED_EVERY_S), (_MAX_DELAY_S - used_s) / _TRIED_EVERY_S
+    shifts_s = _TRIED_EVERY_S * np.arange(-tries_back, tries_on + 1)
     shifts_s = np.array(sorted(shifts_s, key=abs))  # Of equally good delays, the one nearest to that in use wins.
     areas_ppm_m = sorted(one.plume.area_ppm_m or 0.0 for trace in drives for one in trace.sightings)
-    plumes = [
-        each for trace in drives for each in _moved(trace, shifts_s, min(areas_ppm_m[-_STRONGEST_PLUMES:], default=0))
-    ]
+    least_ppm_m = min(areas_ppm_m[-_STRONGEST_PLUMES:], default=0)
+    plumes = [each for trace in drives for each in _moved(trace, shifts_s, least_ppm_m)]
     if not (plumes := sorted(plumes, key=lambda plume: -plume[0])[:_STRONGEST_PLUMES]):
         return None
     areas, points_m, velocities = map(np.array, zip(*plumes, strict=True))

@@ -62,10 +62,8 @@ def _what(name: str, event: Mapping[str, Any]) -> str:
 
 def _detail(event: Mapping[str, Any]) -> str:
     """Put into words the fields that this kind of event has beyond those of every event."""
-    added = (
-        (field, value) for field, value in event.items() if field not in _NO_DETAIL and value not in (None, "", [])
-    )
-    text = "; ".join(f"{field.replace('_', ' ')}: {_words(value)}" for field, value in added)
+    added = {field: value for field, value in event.items() if field not in _NO_DETAIL and value not in (None, "", [])}
+    text = "; ".join(f"{field.replace('_', ' ')}: {_words(value)}" for field, value in added.items())
     return text if len(text) <= _MAX_DETAIL_CHARACTERS else text[:_MAX_DETAIL_CHARACTERS] + "…"
 
 

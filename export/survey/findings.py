@@ -54,7 +54,7 @@ class Findings:
             steps_s, times_s = np.diff(trace.clock_s), trace.start_s + trace.clock_s[1:]
             lost = ~trace.placed[1:] & (steps_s <= trace.longest_step_s)
             for other, comes_first in trace.companions:
-                lost &= ~other.sees_at(times_s) & ~(comes_first & (times_s < other.start_s + other.clock_s[-1]))
+                lost &= ~other.sees_at(times_s) & ~(comes_first & (times_s < other.end_s))
             total_s += steps_s[lost].sum()
         return int(total_s // 60)
 
@@ -109,8 +109,7 @@ def findings_of(survey: Survey, previous: Sequence[LeakRow] | None = None, roads
         taken.add(row.id)
     for leak, row in row_of.items():
         row.drift_of = row_of[leak.drift_of].id if leak.drift_of else ""
-        note_history(
-            row, row.last_seen_utc, f"seen at {rough_text(leak.l_per_min)} L/min" if leak.size else "gas at a stop"
-        )
+        what = f"seen at {rough_text(leak.l_per_min)} L/min" if leak.size else "gas at a stop"
+        note_history(row, row.last_seen_utc, what)
     advice = filter(None, map(delay_advice, survey.drives_by_analyser))  # Each analyser has an inlet of its own.
     return Findings(survey, leaks, rows, coverage, " ".join(advice) or None)

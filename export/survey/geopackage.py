@@ -4,7 +4,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from export.times import calendar_time
 
 _LAYERS = {"leak": ("leaks", "Point"), "plume": ("plumes", "Point"), "coverage": ("coverage", "LineString")}
 _DATES = {"leak": ("first_seen_utc", "last_seen_utc"), "plume": ("time", "start", "peak_time", "end")}
-_STRUCTS: dict[str, type[msgspec.Struct]] = {"leak": LeakRow, "plume": Plume}
+_FIELDS = {"leak": msgspec.structs.fields(LeakRow), "plume": msgspec.structs.fields(Plume)}
 _GDAL_UTC = 100
 
 
@@ -60,11 +60,7 @@ def _column(kind: str, name: str, values: Sequence[Any]) -> NDArray[Any]:
     """A column has the type of its field, even where all of its values are missing."""
     if name in _DATES.get(kind, ()):
         return np.array(list(map(_date, values)), "datetime64[ms]")
-    declared = (
-        [field.type for field in msgspec.structs.fields(_STRUCTS[kind]) if field.name == name]
-        if kind in _STRUCTS
-        else []
-    )
+    declared = [field.type for field in _FIELDS.get(kind, ()) if field.name == name]
     for number in (bool, int, float):
         if declared in ([number], [number | None]) or (not declared and number in map(type, values)):
             return np.array([value or 0 for value in values], number)
@@ -77,5 +73,5 @@ def _date(value: str | float | None) -> datetime | None:
         with suppress(ValueError):
             return datetime.fromisoformat(value).replace(tzinfo=None)
     elif time_s := calendar_time(value):
-        return datetime.fromtimestamp(time_s, UTC).replace(tzinfo=None)
+        return datetime(1970, 1, 1) + timedelta(seconds=time_s)  # On Windows, `fromtimestamp` ends at the year 3000.
     return None

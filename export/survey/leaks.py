@@ -37,7 +37,7 @@ class Leak:
     readings: Sequence[Pass]
     """Every analyser's passes of the leak, whether or not they saw gas."""
     quality: Quality | None
-    """That of the best drive that saw it. Stored plumes have none."""
+    """The quality of the best drive that saw the leak, or None if only stored plumes show it."""
     drift_of: "Leak | None" = None
 
     @cached_property
@@ -80,12 +80,8 @@ class Leak:
 
 def find_leaks(traces: Sequence[Trace]) -> list[Leak]:
     """Group the plumes that have a position and are no area source into leaks, in the order that a crew should take."""
-    placed = [
-        (at, one)
-        for at, trace in enumerate(traces)
-        for one in trace.sightings
-        if one.position and not one.is_area_source
-    ]
+    numbered = ((at, sighting) for at, trace in enumerate(traces) for sighting in trace.sightings)
+    placed = [(at, sighting) for at, sighting in numbered if sighting.position and not sighting.is_area_source]
     if not placed:
         return []
     points_m = in_space_m(np.array([sighting.position for _, sighting in placed]))
@@ -96,10 +92,8 @@ def find_leaks(traces: Sequence[Trace]) -> list[Leak]:
     for place, members in enumerate(groups):
         for at, sighting in map(placed.__getitem__, members):
             by_trace[at][place].append(sighting)
-    leaks = []
-    for (lat, lon), members, readings in zip(
-        positions.tolist(), groups, passes_at(traces, positions, by_trace), strict=True
-    ):
+    leaks, passes = [], passes_at(traces, positions, by_trace)
+    for (lat, lon), members, readings in zip(positions.tolist(), groups, passes, strict=True):
         drives = filter(len, (traces[placed[member][0]] for member in members))
         quality = min((drive.quality for drive in drives), key=QUALITIES.index, default=None)
         leaks.append(Leak((lat, lon), [placed[member][1] for member in members], readings, quality))
@@ -116,11 +110,11 @@ def _find_drift(leaks: Sequence[Leak], points_m: Floats) -> None:
 
 
 def _urgency(leak: Leak) -> tuple[float, ...]:
-    stands = leak.signature.origin in ("gas", None), leak.quality != "unusable" and not leak.drift_of
+    is_credible = leak.signature.origin in ("gas", None), leak.quality != "unusable" and not leak.drift_of
     is_urgent = leak.verified or leak.l_per_min >= WORTH_A_VISIT_L_PER_MIN
     least_l_per_min = leak.l_per_min / leak.size.factor if leak.size else 0.0
     l_per_min = least_l_per_min if is_urgent and not leak.verified else leak.l_per_min
-    return *stands, is_urgent, l_per_min, leak.enhancement_ppm
+    return *is_credible, is_urgent, l_per_min, leak.enhancement_ppm
 
 
 def _weight(sighting: Sighting) -> float:

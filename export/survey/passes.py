@@ -77,10 +77,8 @@ class _PassCounter:
         self._index = KDTree(self._points_m, balanced_tree=False, compact_nodes=False)
 
     def in_reach(self, centres_m: Floats) -> list[int]:
-        near: list[int] = np.flatnonzero(
-            self._index.query(centres_m, distance_upper_bound=_REACH_M)[0] < np.inf
-        ).tolist()
-        return near
+        distances_m, _ = self._index.query(centres_m, distance_upper_bound=_REACH_M)
+        return list(map(int, np.flatnonzero(distances_m < np.inf)))
 
     def passes(self, centre_m: Floats, sightings: Sequence[Sighting]) -> Iterator[Pass]:
         """Every pass of a place. `sightings` are this route's plumes that belong to it, in order."""
@@ -119,34 +117,28 @@ class _PassCounter:
         if plumes or not close or min(distances_m[0], distances_m[-1]) < nearest_m + _TURN_M:
             return None
         beside = self._rows(milestones[distances_m <= PASS_WITHIN_M])
-        if (self._blind[beside] | self._dropped[beside]).any() or np.ptp(
-            self._trace.clock_s[beside]
-        ) > _NEW_PASS_WITHOUT_ROUTE_S:
+        is_blind = (self._blind[beside] | self._dropped[beside]).any()
+        if is_blind or np.ptp(self._trace.clock_s[beside]) > _NEW_PASS_WITHOUT_ROUTE_S:
             return None
         if self._elevated[beside].any():
             return Pass(time_s, in_other_plume=True)
-        return Pass(
-            time_s, faint=self._rose_faintly(self._rows(milestones), beside), trusted=self._trace.quality == "good"
-        )
+        faint = self._rose_faintly(self._rows(milestones), beside)
+        return Pass(time_s, faint=faint, trusted=self._trace.quality == "good")
 
     def _rows(self, milestones: NDArray[np.intp]) -> slice:
         return slice(self._rows_before[milestones[0]], self._rows_after[milestones[-1]] + 1)
 
     def _rose_faintly(self, whole: slice, beside: slice) -> bool:
         """Whether CH4 peaked above the background and the air on both sides, which drift and a plume's tail do not."""
-        trace = self._trace
-        rise = np.where(
-            self._standing[beside], 0.0, trace.column("ch4_ppm")[beside] / trace.column("background_ppm")[beside] - 1
-        )
-        enough = _FAINT_SHARE_OF_THRESHOLD * trace.threshold
+        ch4_ppm, background_ppm = self._trace.column("ch4_ppm"), self._trace.column("background_ppm")
+        rise = np.where(self._standing[beside], 0.0, ch4_ppm[beside] / background_ppm[beside] - 1)
+        enough = _FAINT_SHARE_OF_THRESHOLD * self._trace.threshold
         if not np.fmax.reduce(rise) > enough:
             return False
         peak = beside.start + int(np.nanargmax(rise))
         sides = slice(whole.start, peak + 1), slice(peak, whole.stop)
-        sides_ppm = max(
-            trace.column("ch4_ppm")[side][np.isfinite(trace.column("background_ppm")[side])].min() for side in sides
-        )
-        return bool(trace.column("ch4_ppm")[peak] > sides_ppm * (1 + enough))
+        sides_ppm = max(ch4_ppm[side][np.isfinite(background_ppm[side])].min() for side in sides)
+        return bool(ch4_ppm[peak] > sides_ppm * (1 + enough))
 
 
 def _turns_back(distances_m: Sequence[float]) -> Iterator[int]:
@@ -180,14 +172,14 @@ def distinct(passes: Iterable[Pass]) -> list[Pass]:
     kept: list[Pass] = []
     for one in sorted(passes, key=lambda one: one.time_s or 0):
         if kept and _are_one(kept[-1], one):
-            kept[-1] = max(
-                kept[-1],
-                one,
-                key=lambda one: (one.area_ppm_m, len(one.sightings), one.faint, one.in_other_plume, one.trusted),
-            )
+            kept[-1] = max(kept[-1], one, key=_gas_seen)
         else:
             kept.append(one)
     return kept
+
+
+def _gas_seen(one: Pass) -> tuple[float, ...]:
+    return one.area_ppm_m, len(one.sightings), one.faint, one.in_other_plume, one.trusted
 
 
 def _are_one(earlier: Pass, later: Pass) -> bool:

@@ -6,6 +6,7 @@ import tempfile
 import weakref
 from array import array
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -55,9 +56,9 @@ class _Packed(NamedTuple):
 
 class _Digest(NamedTuple):
     frames: _Packed | str | None
-    """Only the source's name, if it has no methane."""
+    """A source with no methane gives only its name."""
     events: list[tuple[int, Event]]
-    """Each with the number of the block's frames that came before it."""
+    """Each event comes with the number of the block's frames before it."""
 
 
 def _digest(block: Replayed) -> _Digest:
@@ -83,7 +84,7 @@ class Rescored:
     def __init__(self, bundle: Bundle, vehicle: str | None) -> None:
         """The bundle's first model is its methane model."""
         self._bundle, self._vehicle = bundle, vehicle
-        self._builders: dict[str, _TraceBuilder] = {}
+        self._builders: dict[str, _TraceBuilder] = defaultdict(_TraceBuilder)
         self.other_events: list[dict[str, Any]] = []
         self.without_methane: dict[str, None] = {}
 
@@ -103,23 +104,16 @@ class Rescored:
 
     def traces(self) -> list[Trace]:
         rule = cast("MethaneSpec", self._bundle.models[0].spec).level
-        traces: list[Trace] = []
-        for analyser, builder in self._builders.items():
-            own_rule = rule.with_threshold(builder.facts.threshold_percent)
-            traces += builder.drives(self._vehicle, own_rule, builder.facts.inlet_delay_s, analyser)
-        return traces
+        return [trace for name, each in self._builders.items() for trace in each.drives(self._vehicle, rule, name)]
 
     def _builder(self, source: str | None) -> "_TraceBuilder":
-        key = (source or "") if self._vehicle else re.sub(r"\d", "", source or "")
-        if key not in self._builders:
-            self._builders[key] = _TraceBuilder()
-        return self._builders[key]
+        return self._builders[(source or "") if self._vehicle else re.sub(r"\d", "", source or "")]
 
 
 class _TraceBuilder:
     def __init__(self) -> None:
         self.sources: list[tuple[int, str]] = []
-        """Each with its first row."""
+        """Each source's first row and its name."""
         self.facts = SourceFacts()
         self._packed_s, self._levels, self._marks = array("d"), array("B"), array("H")
         self._numbers = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115  (it lasts as long as the traces)
@@ -140,9 +134,10 @@ class _TraceBuilder:
         plume.source = plume.source and printable(plume.source)  # A file's name need not be valid UTF-8.
         self._plumes.append((plume, len(self._levels) - 1 - frames_since))
 
-    def drives(self, vehicle: str | None, rule: LevelRule, inlet_delay_s: float, analyser: str) -> Iterator[Trace]:
-        """The drives share the builder's memory, in which each one's times become its clock."""
+    def drives(self, vehicle: str | None, rule: LevelRule, analyser: str) -> Iterator[Trace]:
+        """Call this once. The drives share the builder's arrays, and their times are turned into clocks in place."""
         time_s, level, marks = map(np.asarray, (self._packed_s, self._levels, self._marks))
+        rule, inlet_delay_s = rule.with_threshold(self.facts.threshold_percent), self.facts.inlet_delay_s
         sightings = list(self._sightings(vehicle, time_s))
         peak_rows = [sighting.peak_row or 0 for sighting in sightings]
         source_rows = [row for row, _ in self.sources]

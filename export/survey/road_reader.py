@@ -36,7 +36,7 @@ _CSV_OPTIONS = {
 
 
 def read_file(path: str) -> RoadFile:
-    """Take the file's lines. Only one without any gives its areas, and one with neither its points."""
+    """Take the file's lines. If it has none take its areas, and if it has neither take its points."""
     layers = list(_layers(path))
     shapes = np.concatenate([np.empty(0, object), *(shapes for shapes, _ in layers)])
     names = [name for _, names in layers for name in names]
@@ -80,10 +80,8 @@ def _layers(path: str) -> Iterator[tuple[NDArray[Any], list[str]]]:
         shapes, room = shapely.from_wkb(wkb, on_invalid="ignore"), room - len(wkb)
         if room < 0 or shapely.get_num_coordinates(shapes).sum() > MAX_PIECES:
             raise RoadwatchError(_TOO_LARGE)
-        yield (
-            _in_degrees(shapes, info["crs"]),
-            [" ".join(str(name or "").split()) for name in (fields[0] if column else [""] * len(wkb))],
-        )
+        names = fields[0] if column else [""] * len(wkb)
+        yield _in_degrees(shapes, info["crs"]), [" ".join(str(name or "").split()) for name in names]
 
 
 def _name_column(fields: Sequence[str]) -> list[str]:

@@ -63,9 +63,8 @@ class Roads:
         places = KDTree(in_space_m(positions))
         is_near = np.array(list(map(bool, self.names)), bool)[self.name_indices]
         for batch in self.pieces.batches():
-            is_near[batch] &= (
-                places.query(self.pieces[batch].middles_m(), distance_upper_bound=_NAMED_WITHIN_M)[0] < np.inf
-            )
+            distances_m, _ = places.query(self.pieces[batch].middles_m(), distance_upper_bound=_NAMED_WITHIN_M)
+            is_near[batch] &= distances_m < np.inf
         names = [*(self.names[index] for index in self.name_indices[is_near]), ""]
         nearest = KDTree(self.pieces[is_near].middles_m()).query(places.data, distance_upper_bound=_NAMED_WITHIN_M)[1]
         return [names[index] for index in nearest]
@@ -73,13 +72,12 @@ class Roads:
 
 def read_roads(paths: Sequence[Path]) -> Roads:
     """A district keeps only the roads inside it. Raises RoadwatchError and OSError."""
-    files, names, indices = list(map(_read, paths)), list[str](), []
+    files, names, indices, parts = list(map(_read, paths)), list[str](), [], []
     for file in files:
         indices.append(np.frombuffer(file.name_indices, np.int64) + len(names))
+        parts.append(Pieces(np.frombuffer(file.ends).reshape(-1, 2, 2), np.frombuffer(file.lengths_m)))
         names += file.names
-    pieces = Pieces.joined(
-        [Pieces(np.frombuffer(one.ends).reshape(-1, 2, 2), np.frombuffer(one.lengths_m)) for one in files]
-    )
+    pieces = Pieces.joined(parts)
     if not (areas := [area for file in files for area in file.areas]):
         return Roads(pieces, np.concatenate(indices), names, None)
     district = shapely.union_all(shapely.make_valid(shapely.from_wkb(areas)))

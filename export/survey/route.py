@@ -68,10 +68,7 @@ class DrivenRoute:
         steps_m, blind = self.steps_m + self._gaps_m, self.trace.blind[self.rows[1:]] | ~self._joined
         times_s = self.trace.start_s + (self.clock_s[:-1] + self.clock_s[1:]) / 2
         for other, comes_first in self.trace.companions:
-            sees, ran = (
-                other.sees_at(times_s),
-                (times_s > other.start_s) & (times_s < other.start_s + other.clock_s[-1]),
-            )
+            sees, ran = other.sees_at(times_s), (times_s > other.start_s) & (times_s < other.end_s)
             steps_m[sees | (blind & ran) if comes_first else sees & blind] = 0.0
         return steps_m, blind
 

@@ -56,7 +56,7 @@ def _width_m(sighting: Sighting, trace: Trace) -> float:
 
 
 def _compare_speeds(route: DrivenRoute) -> None:
-    """Either of the two may be wrong. Only a track that is ruled straight across a gap shows that it is the one."""
+    """Compare the reported speed with the track's. The track is blamed only where a logger ruled it across a gap."""
     trace, velocity = route.trace, route.velocity_m_per_s
     _, starts, window_of, fixes = np.unique(route.clock_s // _WINDOW_S, True, True, True)
     reported = np.add.reduceat(trace.column("speed_m_per_s")[route.rows], starts) / fixes

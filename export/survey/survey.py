@@ -45,7 +45,7 @@ class Survey:
 
     @property
     def drives_by_analyser(self) -> list[list[Trace]]:
-        """Logs of two analysers on one car may differ only in their digits, so their places in it count too."""
+        """The log names of two analysers on one car may differ only in digits, so they are told apart by order."""
         drives = defaultdict(list)
         for trace in self.drives:
             drives[trace.vehicle, trace.analyser, sum(is_first for _, is_first in trace.companions)].append(trace)
@@ -127,7 +127,7 @@ def _add_journal(survey: Survey, journal: Path, bundle: Bundle, options: LogOpti
 
 def _trace_of_older_plumes(vehicle: str, stored: Iterable[dict[str, Any]], traces: Sequence[Trace]) -> Iterator[Trace]:
     """A journal keeps events for longer than frames, and the plumes among them still belong on the map."""
-    spans_s = [(trace.start_s, trace.start_s + trace.clock_s[-1]) for trace in traces]
+    spans_s = [(trace.start_s, trace.end_s) for trace in traces]
     plumes = []
     for plume in _plumes_in((record for record in stored if record.get("event") == "plume"), vehicle):
         if plume.start is None or plume.end is None:
@@ -148,12 +148,10 @@ def _collected_traces(database: Path) -> Iterator[Trace]:
 
 def _plumes_in(records: Iterable[bytes | dict[str, Any]], vehicle: str) -> Iterator[Plume]:
     """One vehicle's damaged events must not break the whole fleet's map."""
-    damaged = 0
+    damaged, decode = 0, msgspec.json.Decoder(Plume).decode
     for record in records:
         try:
-            plume = (
-                msgspec.json.decode(record, type=Plume) if isinstance(record, bytes) else msgspec.convert(record, Plume)
-            )
+            plume = decode(record) if isinstance(record, bytes) else msgspec.convert(record, Plume)
         except ValueError:
             plume = None
         if plume and _is_plausible(plume):

@@ -62,11 +62,8 @@ def _plume_feature(sighting: Sighting, leak_rank: int | None) -> Feature:
 
 def survey_geojson(findings: Findings) -> Iterator[bytes]:
     """The features are encoded one at a time, since a long route would fill the memory."""
-    summary: dict[str, object] = {
-        "type": "FeatureCollection",
-        "format_version": GEOJSON_FORMAT_VERSION,
-        **findings.distances_km,
-    }
+    summary: dict[str, object] = {"type": "FeatureCollection", "format_version": GEOJSON_FORMAT_VERSION}
+    summary |= findings.distances_km
     summary |= {"covered_share": findings.coverage.share, "to_drive_km": findings.coverage.to_drive_km}
     summary |= {"drives": list(map(_drive, findings.survey.drives)), "totals": findings.totals, "features": []}
     routes = (
@@ -76,12 +73,10 @@ def survey_geojson(findings: Findings) -> Iterator[bytes]:
     )
     yield msgspec.json.encode(summary).removesuffix(b"]}")
     for number, (kind, lat_lon, properties) in enumerate(chain(features(findings), routes)):
-        lon_lat = None if lat_lon is None else np.round(lat_lon, 7)[..., ::-1]
-        geometry = (
-            None
-            if lon_lat is None
-            else {"type": "LineString" if lon_lat.ndim > 1 else "Point", "coordinates": lon_lat.tolist()}
-        )
+        geometry = None
+        if lat_lon is not None:
+            lon_lat = np.round(lat_lon, 7)[..., ::-1]
+            geometry = {"type": "LineString" if lon_lat.ndim > 1 else "Point", "coordinates": lon_lat.tolist()}
         feature = {"type": "Feature", "geometry": geometry, "properties": {"kind": kind, **properties}}
         yield b"," * bool(number) + msgspec.json.encode(feature)
     yield b"]}"

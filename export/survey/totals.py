@@ -44,14 +44,10 @@ class Totals(msgspec.Struct):
         if not self.leaks:
             return []
         per_km = f", or {rough_text(self.leaks_per_km)} for each km of road" if self.leaks_per_km else ""
-        amounts = (
-            self.emission_l_per_min.text("L/min"),
-            self.emission_g_per_h.text("g/h"),
-            self.emission_t_per_yr.text("t/yr"),
-        )
+        litres, grams = self.emission_l_per_min.text("L/min"), self.emission_g_per_h.text("g/h")
         return [
             f"Leaks that may be pipeline gas: {self.leaks:,}{per_km}. Verified: {self.verified_leaks:,}.",
-            f"Their emission is about {amounts[0]}, {amounts[1]} or {amounts[2]}.",
+            f"Their emission is about {litres}, {grams} or {self.emission_t_per_yr.text('t/yr')}.",
         ]
 
 

@@ -66,7 +66,7 @@ class Trace:
     clock_s: Floats
     """Seconds since the first frame. Frames without times count a second each."""
     read_numbers: Callable[[], NDArray[np.void]]
-    """It gives each frame's `NUMBERS`, which wait on disk meanwhile."""
+    """This reads each frame's `NUMBERS`, which are kept on disk to save memory."""
     level: NDArray[np.uint8]
     """Indices into `LEVELS`."""
     marks: NDArray[np.uint16]
@@ -93,6 +93,10 @@ class Trace:
 
     def __len__(self) -> int:
         return len(self.clock_s)
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + float(self.clock_s[-1])
 
     def time_at(self, row: int) -> float | None:
         """The time of a frame, if the log has dates."""

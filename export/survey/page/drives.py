@@ -71,11 +71,9 @@ def _drive(
         (round(float(time_s[one.peak_row or 0]), 2), one.plume.max_ch4_ppm, str(one.plume.level), ranks.get(id(one)))
         for one in trace.sightings
     ]
-    own_faults = [
-        fault
-        for fault in faults
-        if fault.vehicle == trace.vehicle and (fault.source in trace.sources or not trace.companions)
-    ]
+    own_faults = [fault for fault in faults if fault.vehicle == trace.vehicle]
+    if trace.companions:
+        own_faults = [fault for fault in own_faults if fault.source in trace.sources]
     route: dict[str, list[list[list[float]]]] = {level: [] for level in LEVELS}
     for level, lat_lon in DrivenRoute(trace).lines(spacing_m):
         route[level].append(lat_lon.tolist())
