@@ -3,12 +3,12 @@
 import hashlib
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, pairwise, repeat
+from itertools import chain, groupby, islice, pairwise, repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from msgspec.structs import astuple
@@ -97,13 +97,41 @@ class Table:
         return digest.hexdigest()
 
 
-@dataclass
+def stack(tables: Iterable[Table]) -> Table:
+    """Join tables that have the same channels, one after another.
+
+    The result grows in place, so an iterator's tables are freed as they are added, and no row is held twice.
+    """
+    rest = iter(tables)
+    peeked = list(islice(rest, 2))
+    if len(peeked) == 1:
+        return peeked[0]
+    buffers = {name: bytearray() for name in _PER_ROW}
+    dtypes, length = {name: getattr(peeked[0], name).dtype for name in _PER_ROW}, 0
+    for table in chain(map(peeked.pop, (0, 0)), rest):
+        length += len(table)
+        if (wider := np.promote_types(dtypes["labels"], table.labels.dtype)) != dtypes["labels"]:
+            buffers["labels"] = bytearray(np.frombuffer(buffers["labels"], dtypes["labels"]).astype(wider).data)
+            dtypes["labels"] = wider
+        for name, buffer in buffers.items():
+            buffer.extend(np.ascontiguousarray(getattr(table, name), dtypes[name]).data)
+    values, *others = (np.frombuffer(buffers[name], dtypes[name]) for name in _PER_ROW)
+    return Table(table.channels, values.reshape(length, len(table.channels)), *others)
+
+
+@dataclass(frozen=True)
 class _Part:
     """The rows of one source in one recording, in one layout."""
 
     name: str
     optional: bool
-    table: Table
+    whole: Table
+    """Neighbouring parts with the same channels share this table."""
+    rows: slice
+
+    @property
+    def table(self) -> Table:
+        return self.whole.rows(self.rows)
 
 
 def read_table(
@@ -131,18 +159,38 @@ def read_table(
         files.set_aside(doubtful)
         log.info(f"Clips left out, as they are not labelled false: {len(doubtful):,}.")
     reading = _Reading(files.track, channels, label, label_by_vehicle, period_s)
-    parts = list(share_out(EachAlone(reading.parts_of), files, "Reading"))
+    found = share_out(EachAlone(reading.parts_of), files, "Reading")
+    parts = [part for _, alike in groupby(found, lambda part: part.whole.channels) for part in _in_one_table(alike)]
     if not parts:
         raise RoadwatchError("The logs hold no frames.")
 
     why_unusable = why_unusable or partial(why_too_few_columns, channels or _most_common_channels(parts))
-    usable = _usable_tables(parts, label, why_unusable)
-    all_channels = tuple(channels or _union(usable))
-    aligned = [_aligned(table, all_channels, index) for index, table in enumerate(usable)]
-    return stack(aligned) if len(aligned) > 1 else aligned[0]
+    usable = _usable_parts(parts, label, why_unusable)
+    tables, whole = [part.table for part in usable], usable[0].whole
+    for index, table in enumerate(tables):
+        table.log_index[:] = index
+    if all(part.whole is whole for part in usable) and sum(map(len, tables)) == len(whole):
+        tables = [whole]  # This is the usual case, and it needs no second copy of the rows.
+    return _stack_as(tuple(channels or _union(tables)), tables)
 
 
-class _Reading(NamedTuple):
+def _in_one_table(parts: Iterable[_Part]) -> list[_Part]:
+    """Move parts with the same channels into one table as they are read."""
+    places, length = [], 0
+
+    def take(part: _Part) -> Table:
+        nonlocal length
+        places.append((part.name, part.optional, slice(length, length := length + len(part.table))))
+        return part.table
+
+    whole = stack(map(take, parts))
+    return [_Part(name, optional, whole, rows) for name, optional, rows in places]
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """The arguments of `read_table`, in a form that can be sent to a worker process."""
+
     track: History | None
     channels: Sequence[Channel] | None
     label: str | None
@@ -150,25 +198,27 @@ class _Reading(NamedTuple):
     period_s: float | None
 
     def parts_of(self, recording: Recording) -> Iterator[_Part]:
-        join, readers, read = Join(self.track), dict[str, _Reader](), dict[str, list[Table]]()
-        deliveries = recording.deliveries
+        readers, read = dict[str, _Reader](), dict[str, list[Table]]()
+        for (source, _), run in groupby(self._pieces(recording, readers), lambda pair: (pair[0], pair[1].channels)):
+            read.setdefault(source, []).append(stack(table for _, table in run))
+        for source, reader in readers.items():
+            for table in _stacked_by_columns(read.get(source, [])):
+                if reader.layout.sparse and self.channels is None:  # A bus lists every channel that it could carry.
+                    table = table.columns(np.flatnonzero(~np.isnan(table.values).all(axis=0)).tolist())
+                if recording.clip:
+                    table = replace(table, labels=np.full(len(table), FALSE_ALARM), in_clip=np.full(len(table), True))
+                yield _Part(source, recording.optional, table, slice(None))
+
+    def _pieces(self, recording: Recording, readers: dict[str, "_Reader"]) -> Iterator[tuple[str, Table]]:
+        join, deliveries = Join(self.track), recording.deliveries
         for vehicle, delivery in with_ids(deliveries) if self.label_by_vehicle else zip(repeat(""), deliveries):
             source, layout = delivery.source, delivery.block.layout
             if source not in readers or readers[source].layout is not layout:
-                facts = recording.facts[source]
-                readers[source] = _Reader(source, layout, facts, join, self.channels, self.label, self.period_s)
-            read.setdefault(source, []).extend(readers[source].read(delivery, vehicle))
-        for source, tables in read.items():
-            # A bus lists every channel that it could carry.
-            has_unused_channels = readers[source].layout.sparse and self.channels is None
-            for table in _stacked_by_columns(tables):
-                kept = _without_empty_columns(table) if has_unused_channels else table
-                if recording.clip:
-                    kept = replace(kept, labels=np.full(len(kept), FALSE_ALARM), in_clip=np.full(len(kept), True))
-                yield _Part(source, recording.optional, kept)
+                readers[source] = _Reader(self, source, layout, recording.facts[source], join)
+            yield from zip(repeat(source), readers[source].read(delivery, vehicle))
 
 
-def _usable_tables(parts: Sequence[_Part], label: str | None, why_unusable: _WhyUnusable) -> list[Table]:
+def _usable_parts(parts: Sequence[_Part], label: str | None, why_unusable: _WhyUnusable) -> list[_Part]:
     """Where none can be used, the error is about the longest, which is most likely the one that was meant."""
     usable, refused = [], []
     for part in parts:
@@ -177,7 +227,7 @@ def _usable_tables(parts: Sequence[_Part], label: str | None, why_unusable: _Why
         elif problem := why_unusable(part.table.channels):
             refused.append((part, problem))
         else:
-            usable.append(part.table)
+            usable.append(part)
     if fatal := [(part, problem) for part, problem in refused if not (usable and part.optional)]:
         part, problem = max(fatal, key=lambda pair: len(pair[0].table))
         raise RoadwatchError(f"Cannot use {part.name}: {problem}.")
@@ -187,16 +237,8 @@ def _usable_tables(parts: Sequence[_Part], label: str | None, why_unusable: _Why
 
 
 class _Reader:
-    def __init__(
-        self,
-        source: str,
-        layout: Layout,
-        facts: SourceFacts,
-        join: Join,
-        wanted: Sequence[Channel] | None,
-        label: str | None,
-        period_s: float | None,
-    ) -> None:
+    def __init__(self, reading: _Reading, source: str, layout: Layout, facts: SourceFacts, join: Join) -> None:
+        wanted, label = reading.channels, reading.label
         join.connect(source, layout, facts)
         self.layout, self._source = layout, source
         self._label_column = find_column(channel_of(label), layout.channels) if label else None
@@ -209,7 +251,9 @@ class _Reader:
             if at or channel in joined
         )
         # A label belongs to its own frame, and to no time between frames.
-        period_s = None if label else facts.period_s or (period_s or DEFAULT_PERIOD_S if layout.sparse else None)
+        period_s = (
+            None if label else facts.period_s or (reading.period_s or DEFAULT_PERIOD_S if layout.sparse else None)
+        )
         reader = RowReader(self.channels, layout, facts, join, period_s)
         self._selection, self._rows = reader.selection, TableRows(source, reader, join)
 
@@ -234,11 +278,7 @@ def _stacked_by_columns(tables: list[Table]) -> Iterator[Table]:
     for channels in dict.fromkeys(table.channels for table in reversed(tables)):
         sets[channels] = next((later for later in sets if later[: len(channels)] == channels), channels)
     for channels in reversed(dict.fromkeys(sets.values())):
-        yield stack([_aligned(table, channels, 0) for table in tables if sets[table.channels] == channels])
-
-
-def _without_empty_columns(table: Table) -> Table:
-    return table.columns(np.flatnonzero(~np.isnan(table.values).all(axis=0)).tolist())
+        yield _stack_as(channels, [table for table in tables if sets[table.channels] == channels])
 
 
 def _most_common_channels(parts: Sequence[_Part]) -> tuple[Channel, ...]:
@@ -256,14 +296,16 @@ def _union(tables: Sequence[Table]) -> list[Channel]:
     return channels
 
 
-def _aligned(table: Table, channels: tuple[Channel, ...], log_index: int) -> Table:
-    values = table.values
-    if table.channels != channels:
-        block = table.block()
-        values = Selection(channels, block.layout, SourceFacts()).read(block)
-    return replace(table, channels=channels, values=values, log_index=table.log_index + log_index)
+def _stack_as(channels: tuple[Channel, ...], tables: Sequence[Table]) -> Table:
+    """Join the tables under these channels, which are matched by name and converted to their units."""
+    return stack(piece for table in tables for piece in _converted(table, channels))
 
 
-def stack(tables: Sequence[Table]) -> Table:
-    """One after another. They must have the same channels."""
-    return Table(tables[0].channels, *(np.concatenate([getattr(table, name) for table in tables]) for name in _PER_ROW))
+def _converted(table: Table, channels: tuple[Channel, ...]) -> Iterator[Table]:
+    if table.channels == channels:
+        yield table
+        return
+    selection = Selection(channels, Layout("csv", table.channels), SourceFacts())
+    for start in range(0, len(table) or 1, _ROWS_AT_ONCE):
+        piece = table.rows(slice(start, start + _ROWS_AT_ONCE))
+        yield replace(piece, channels=channels, values=selection.read(piece.block()))

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -53,3 +55,25 @@ def test_a_track_is_joined_and_a_plume_across_two_files_counts_once(tmp_path):
     verdicts, events = table.scored_by(NO_BUNDLE.models[0])
     assert len(verdicts) == 60
     assert [(event.lat, event.end - event.start) for event in events if event.event == "plume"] == [(41.004, 3)]
+
+
+@pytest.mark.parametrize("logs", [1, 8])
+def test_reading_holds_the_rows_only_once(tmp_path, logs):
+    for log in range(logs):
+        (tmp_path / f"{log}.csv").write_text(
+            ",".join("abcdefghij") + "\n" + "1,2,3,4,5,6,7,8,9,10\n" * (400_000 // logs)
+        )
+    tracemalloc.start()
+    try:
+        table = read_table([tmp_path])
+        held, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (table.values.shape, table.log_index[-1]) == ((400_000, 10), logs - 1)
+    assert peak < 1.5 * held
+
+
+def test_a_longer_label_in_a_later_log_is_kept_whole(tmp_path):
+    for name, label in ("1", "ok"), ("2", "air leak"), ("3", "no"):
+        (tmp_path / f"{name}.csv").write_text(f"class,a,b\n{label},1,2\n")
+    assert read_table([tmp_path], label="class").labels.tolist() == ["ok", "air leak", "no"]
