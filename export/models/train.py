@@ -23,6 +23,7 @@ from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.flags import PATH, Command
 from training.report import ModelReport
 from training.table import Table
+from training.threads import limit_openmp
 
 Decorator = Callable[[Command], Command]
 
@@ -47,6 +48,9 @@ class TrainingJob:
     name: str
     seed: int
     compare: bool
+
+    def __post_init__(self) -> None:
+        limit_openmp()  # By now `--jobs` has been read, and the command has imported its libraries.
 
     def finish(self, spec: AnySpec, graphs: Mapping[str, ProvenGraph], report: ModelReport, table: Table) -> None:
         """Write the model folder, and print the report's summary."""

@@ -3,12 +3,10 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from multiprocessing.pool import ThreadPool
 
 import numpy as np
 
 from edge.monitors.aps import Costs, Library, RecipeName
-from edge.system.jobs import jobs
 from edge.system.progress import track
 from firmware_bridge.frames import Floats
 from training.aps import paper_recipe
@@ -16,6 +14,7 @@ from training.aps.classifier import FlagClassifier, max_missing
 from training.aps.cost_recipe import fit_cost_recipe
 from training.aps.costs import FlaggedRows, cheapest_threshold
 from training.aps.folds import Flags, Trucks, split_into_folds, trucks_of
+from training.threads import thread_pool
 
 DEFAULT_GRID_POINTS = 6
 LIBRARY_NAMES = {"lightgbm": "LightGBM", "xgboost": "XGBoost", "scikit-learn": "scikit-learn", "onnx": "ONNX"}
@@ -151,7 +150,7 @@ class Study:
         """Folds run side by side and each fit on one thread, so that the machine never changes the model."""
         probability, thresholds = np.empty((2, len(self.faulty)))
         folds = self._folds()
-        with ThreadPool(jobs()) as pool:  # Unlike an executor, a pool lets Ctrl-C end a long search at once.
+        with thread_pool() as pool:
             for seen, scored in zip(folds, track(pool.imap(score_fold, folds), description, len(folds)), strict=True):
                 probability[~seen], thresholds[~seen] = scored
         return FlaggedRows(self.faulty, probability, probability >= thresholds, self.trucks)

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from multiprocessing.pool import ThreadPool
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import f1_score, roc_auc_score
 
 from edge.monitors.methane.verdict import FOE_LEVELS
-from edge.system.jobs import jobs
 from firmware_bridge.frames import Floats
 from training.intervals import Estimate, ratio_of_sums, share
 from training.methane.classifiers import FittedClassifier
 from training.methane.survey import Indices, LabelledSurvey
+from training.threads import thread_pool
 
 TRAINING_SHARE = 0.7
 _SHARE_FITTED_WHEN_TUNING = 0.8
@@ -102,6 +101,6 @@ def outcome_on_unseen_periods(fit: Fit, survey: LabelledSurvey) -> Predictions:
     def predict(test: NDArray[np.bool_]) -> None:
         probabilities[test] = fit(survey.values[~test], survey.labels[~test]).probabilities(survey.values[test])
 
-    with ThreadPool(jobs()) as pool:  # Each fit is on one thread, so the machine never changes the figures.
+    with thread_pool() as pool:  # Each fit is on one thread, so the machine never changes the figures.
         pool.map(predict, [folds == fold for fold in np.unique(folds)])
     return Predictions(survey.labels, probabilities, survey.periods)

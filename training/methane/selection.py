@@ -4,13 +4,14 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.pool import ThreadPool
 
+from edge.system.jobs import jobs
 from edge.system.progress import track
 from firmware_bridge.errors import RoadwatchError
 from training.methane.classifiers import ClassifierKind, FittedClassifier, ModelSize
 from training.methane.scoring import Predictions, RandomSplit, outcome_on, outcome_on_unseen_periods
 from training.methane.survey import LabelledSurvey
+from training.threads import thread_pool
 
 ACCURACY_GIVEN_UP = 0.01
 
@@ -86,8 +87,10 @@ def _smallest_good_size(
         return outcome_on(classifier.fit(size, *tuning, seed), survey, split.validation).accuracy.value
 
     accuracies: list[float] = []
-    with ThreadPool(1) as pool:  # The paper's size takes as long as all the smaller ones that are tried.
+    with thread_pool() as pool:  # The paper's size takes as long as all the smaller ones that are tried.
         paper = pool.apply_async(validate, [classifier.paper_size])
+        if jobs() == 1:
+            paper.wait()
         for size in track(sizes, f"Trying sizes of {classifier.title}", len(sizes)):
             accuracies.append(paper.get() if size is classifier.paper_size else validate(size))
             to_beat = accuracies[-2] + ACCURACY_GIVEN_UP if len(accuracies) > 1 else -1

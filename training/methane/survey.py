@@ -15,6 +15,7 @@ from firmware_bridge.channels import CH4, LATITUDE, SPEED, find_column, name_key
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Channel, Floats
 from training.table import Table, read_table
+from training.threads import repeatable_fit
 
 Indices = NDArray[np.intp]
 
@@ -80,7 +81,8 @@ def fit_class_cuts(ch4_ppm: Floats, seed: int) -> tuple[float, float]:
             "Train on a real survey, or go without a model: `score` and `run` give the methane level untrained."
         )
     log_codes = np.log10(np.arange(len(seen_ppm)) + 1.0)[:, None]
-    clusters = KMeans(len(FOE_LEVELS), n_init=10, random_state=seed).fit_predict(log_codes, sample_weight=counts)
+    with repeatable_fit():
+        clusters = KMeans(len(FOE_LEVELS), n_init=10, random_state=seed).fit_predict(log_codes, sample_weight=counts)
     medium_ppm, high_ppm = seen_ppm[np.flatnonzero(np.diff(clusters)) + 1].tolist()
     return medium_ppm, high_ppm
 

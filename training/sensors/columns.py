@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_predict
-from threadpoolctl import threadpool_limits
 
 from firmware_bridge.channels import POSITION, SPEED, find_columns
 from firmware_bridge.frames import Channel, Floats
@@ -17,6 +16,7 @@ from training.rows import blocks_of, subsample
 from training.sensors.history import MAX_SENSORS, usual_period_s
 from training.sensors.regulation import is_regulated, is_steady
 from training.table import Table
+from training.threads import repeatable_fit
 
 ANALYSER_HEALTH = tuple(map(Channel, ("CavityPressure", "CavityTemp", "EtalonTemp", "WarmBoxTemp")))
 """What a Picarro analyser says about itself. Its other columns follow the air and the road."""
@@ -144,7 +144,7 @@ def _unrelated_columns(table: Table) -> list[int]:
 def _is_predictable(others: Floats, target: Floats) -> bool:
     """Whether the other columns predict the target on stretches of the logs that the predictor was not fitted on."""
     trees = HistGradientBoostingRegressor(learning_rate=0.2, max_iter=25, max_leaf_nodes=12, max_bins=63)
-    with threadpool_limits(1):
+    with repeatable_fit():
         errors = (cross_val_predict(model, others, target, cv=KFold(3)) - target for model in (Ridge(10), trees))
         return any(np.mean(error**2) < 1 - _LEAST_EXPLAINED_SHARE for error in errors)
 

@@ -1,15 +1,13 @@
 """The default model: kernel PCA on a small fixed basis, with a residual for each sensor. Also a linear one."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 
 from firmware_bridge.frames import Floats
 from training.rows import subsample
+from training.threads import repeatable_fit
 
 BASIS_SIZE = 64
 RIDGE = 0.1
@@ -51,7 +49,8 @@ class KernelModel:
         whitening /= np.sqrt(_KERNEL_WIDTH * ((standardised @ whitening) ** 2).sum(axis=1).mean())
         points = standardised @ whitening
         sample = subsample(points, _MAX_SAMPLED_ROWS)
-        basis = _cluster_centres(sample, seed)
+        with repeatable_fit():  # Any repeated centres are dropped below, with the small eigenvalues.
+            basis = KMeans(min(BASIS_SIZE, len(sample)), n_init=1, random_state=seed).fit(sample).cluster_centers_
 
         eigenvalues, vectors = np.linalg.eigh(gaussian_kernel(basis, basis))
         kept = eigenvalues > _SMALLEST_EIGENVALUE_SHARE * eigenvalues.max()
@@ -76,14 +75,6 @@ class KernelModel:
         pull = ((scores * self.weights) @ self.loadings.T + centring) * kernel
         gradient = 2 * (points * pull.sum(axis=1, keepdims=True) - pull @ self.basis) @ self.whitening
         return q, gradient / self.residual_sd
-
-
-def _cluster_centres(points: Floats, seed: int) -> Floats:
-    # Several threads would add in a different order each time, and the same seed must give the same model.
-    with threadpool_limits(1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # Repeated centres are dropped with the small eigenvalues.
-        clusters = KMeans(min(BASIS_SIZE, len(points)), n_init=1, random_state=seed).fit(points)
-    return np.asarray(clusters.cluster_centers_)
 
 
 def _residual_sd(points: Floats, basis: Floats, whitening: Floats, loadings: Floats, weights: Floats) -> Floats:

@@ -1,16 +1,14 @@
 """The model that confirms faults: a mixture of operating states, in each of which the sensors move together."""
 
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
-from threadpoolctl import threadpool_limits
 
 from edge.monitors.sensors.relations import Mask, interquartile_mean, with_error
 from firmware_bridge.frames import Floats
 from training.rows import subsample
+from training.threads import repeatable_fit
 
 TAIL_FREEDOM = 6.0
 """Each state has Student's tails, so that a wild sensor does not decide which state the others are in."""
@@ -81,10 +79,9 @@ class Mixture:
         states = np.clip(len(samples) // (_SAMPLES_A_PARAMETER * count * (count + 3) // 2), 1, _MOST_STATES)
         axes = AsinhScale.fit(samples, proportional)
         points = axes.to_points(samples)
-        with threadpool_limits(1), warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            ridge = max(_RIDGE, (count / len(samples)) ** 2)
-            fitted = GaussianMixture(states, reg_covar=ridge, max_iter=40, random_state=seed)
+        ridge = max(_RIDGE, (count / len(samples)) ** 2)
+        fitted = GaussianMixture(states, reg_covar=ridge, max_iter=40, random_state=seed)
+        with repeatable_fit():
             fitted.fit(subsample(points, _MOST_FITTED_SAMPLES))
         mixture = cls(
             axes,
