@@ -17,7 +17,7 @@ from edge.commands.options import memory_budget_option
 from edge.monitors.kinds import RULE_KINDS
 from export.models.folder import ConvertedModel, read_model_folder
 from export.models.rules import read_rules
-from firmware_bridge.files import atomic_write
+from firmware_bridge.files import check_not_an_input, write_file
 from firmware_bridge.flags import PATH
 
 _MEMORY_STEP_MIB = 0.25  # Measurements differ by a few pages from run to run, so the figure is rounded up.
@@ -51,8 +51,7 @@ def write_bundle(
     except BundleError as error:
         raise BundleError(f"Bundle {path.name} was not written: {error}.") from error
     manifest = msgspec.structs.replace(manifest, memory_mib=memory_mib)
-    with atomic_write(path) as file:
-        file.write(pack(manifest, graphs))
+    write_file(path, pack(manifest, graphs))
     return manifest
 
 
@@ -71,6 +70,7 @@ def export(models: tuple[Path, ...], output: Path, version: str | None, memory_b
     files = [path for path in models if path.suffix.lower() == ".toml" and not path.is_dir()]
     if len(files) > 1:
         raise click.UsageError("A bundle takes one file of rules.")
+    check_not_an_input(output, files)
     converted = [read_model_folder(folder) for folder in models if folder not in files]
     trained_on = [channel for each in converted for channel in each.model.spec.channels]
     converted += [each for path in files for each in read_rules(path, trained_on)]

@@ -8,9 +8,10 @@ import click
 
 from edge.bundle.loaded import load_bundle
 from edge.commands.options import log_options, logs_argument
+from edge.monitors.kinds import RULE_KINDS
 from edge.recordings.recording import LogOptions
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.files import atomic_write, check_not_an_input
+from firmware_bridge.files import check_not_an_input, write_file
 from firmware_bridge.flags import PATH
 from training.report import ModelReport
 
@@ -42,8 +43,10 @@ def evaluate(
     reports: list[ModelReport] = []
     passed_over = []
     for name in names or models:
-        evaluation = importlib.import_module(f"training.{models[name].spec.kind}.evaluate")
         try:
+            if (kind := models[name].spec.kind) in RULE_KINDS:
+                raise RoadwatchError("Rules are not trained, so they cannot be evaluated. Try them with `score`.")
+            evaluation = importlib.import_module(f"training.{kind}.evaluate")
             reports.append(evaluation.evaluate(models[name], logs, options))
         except RoadwatchError as error:
             if names or len(models) == 1:
@@ -55,5 +58,4 @@ def evaluate(
         log.info(f"Not evaluated. {reason}")
     click.echo("\n\n".join(report.text() for report in reports))
     if output:
-        with atomic_write(output) as file:
-            file.write(ModelReport.combined(f"Evaluation of {bundle.name}", reports).html().encode())
+        write_file(output, ModelReport.combined(f"Evaluation of {bundle.name}", reports).html().encode())

@@ -13,11 +13,13 @@ from edge.scoring.monitor import LoadedModel
 from edge.scoring.runtime import Graph
 from export.graphs.proof import ProvenGraph
 from firmware_bridge.errors import RoadwatchError
-from firmware_bridge.files import atomic_write, sync_folder
+from firmware_bridge.files import sync_folder, write_file
 
 MODEL_FOLDER_FORMAT_VERSION = 3
 REPORT_NAME = "report.html"
 _DESCRIPTION_NAME = "model.json"
+_FILE_BROWSERS_OWN = {".DS_Store", "Thumbs.db", "desktop.ini"}
+"""macOS and Windows leave these in a folder that was only looked at."""
 
 
 class _ModelFile(msgspec.Struct, forbid_unknown_fields=True):
@@ -48,7 +50,7 @@ def check_replaceable(folder: Path) -> None:
         return
     if not folder.is_dir():
         raise RoadwatchError(f"{folder} is a file, and a model is a folder. Give -o another name.")
-    names = {path.name for path in folder.iterdir()}
+    names = {path.name for path in folder.iterdir()} - _FILE_BROWSERS_OWN
     if _DESCRIPTION_NAME in names:
         names = {name for name in names if not name.endswith(".onnx")} - {_DESCRIPTION_NAME, REPORT_NAME}
     if names:
@@ -64,14 +66,18 @@ def write_model_folder(folder: Path, converted: ConvertedModel, report_html: str
     files |= {f"{name}.onnx": data for name, data in converted.graphs.items()}
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=f".{folder.name}.") as scratch:
-        new = Path(scratch, "new")
+        new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
         for name, data in files.items():
-            with atomic_write(new / name) as file:
-                file.write(data)
+            write_file(new / name, data)
         if folder.exists():
-            folder.rename(Path(scratch, "old"))
-        new.rename(folder)
+            folder.rename(old)
+        try:
+            new.rename(folder)
+        except OSError:  # Windows refuses this while a virus scanner has one of the new files open.
+            if old.exists():
+                old.rename(folder)
+            raise
         sync_folder(folder.parent)
 
 

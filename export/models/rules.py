@@ -1,9 +1,11 @@
 """A fleet's own limits and names for trouble codes, from a TOML file to the parts of a bundle."""
 
 import csv
+import functools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -33,6 +35,7 @@ _BUILT_IN = (
 _CODE = re.compile(
     r"(?:SPN ?)?0*(\d{1,6})(?:\.0)?(?: ?(?:[/-]|,? ?FMI) ?0*(\d\d?)(?:\.0)?)?|([PCBU][0-3][0-9A-F]{3})"
 ).fullmatch
+_MOST_LINES_ABOVE_HEADER = 100
 _CODE_HEADINGS, _NAME_HEADINGS = ("spn", "code", "dtc"), ("name", "description", "part", "text", "title", "label")
 
 
@@ -66,18 +69,22 @@ def read_rules(path: Path, trained_on: Sequence[Channel]) -> list[ConvertedModel
     """Raises RoadwatchError, or OSError."""
     file = load_toml(path, _RulesFile)
     rules = {rule.name: rule for rule in SHIPPED_RULES}
-    signals = _signals_named(file)
-    known = [*Dbc(file.dbc, signals).channels] if file.dbc and signals else []
+    load_once = functools.cache(load_dbc)
+    signals = [(m.name, signal.name) for m in load_once(file.dbc).messages for signal in m.signals] if file.dbc else []
+    named = _signals_named(file, signals)
+    known = [*Dbc(file.dbc, named).channels] if file.dbc and named else []
     known += [*map(channel_of, file.channels), *_BUILT_IN, *trained_on]
     try:
         for name in file.without:
             if rules.pop(name, None) is None:
                 raise ValueError(f"`without` names no rule {name!r}. {suggestion(name, rules)}")
-        rules |= {name: _rule(name, rule, known, file.dbc) for name, rule in file.rules.items()}
-        tables = [*filter(None, [file.dbc]), *file.codes_from]
+        suggested = {*(signal for _, signal in signals), *(channel.name for channel in known)}
+        rules |= {name: _rule(name, rule, known, suggested) for name, rule in file.rules.items()}
         names: dict[str, str] = {}
-        for table in tables:
-            if not (found := dict(_names_in(table))) and table != file.dbc:
+        for table in filter(None, [file.dbc, *file.codes_from]):
+            is_dbc = table == file.dbc or table.suffix.lower() == ".dbc"
+            found = load_once(table).spn_names if is_dbc else dict(_names_in(table))
+            if not found and table != file.dbc:
                 raise ValueError(f"{table.name} has no code with a name")
             names |= found
         names |= {_code(code): name for code, name in file.codes.items()}
@@ -89,17 +96,17 @@ def read_rules(path: Path, trained_on: Sequence[Channel]) -> list[ConvertedModel
         raise RoadwatchError(f"{path}: {str(error).rstrip('.?')}{'?' if str(error).endswith('?') else '.'}") from error
 
 
-def _signals_named(file: _RulesFile) -> list[str]:
-    """A large DBC file has more signals than can be read at once."""
-    messages = load_dbc(file.dbc).messages if file.dbc else []
-    in_file = {name_key(name) for m in messages for signal in m.signals for name in (signal.name, m.name + signal.name)}
+def _signals_named(file: _RulesFile, signals: Sequence[tuple[str, str]]) -> list[str]:
+    """Pick the signals that the rules name, since a large DBC file has more than can be read at once."""
+    in_file = {name_key(name) for message, signal in signals for name in (signal, message + signal)}
     named = (bound.channel for rule in file.rules.values() for bound in (rule, rule.condition) if bound)
     return [name for name in named if name_key(name) in in_file]
 
 
-def _rule(name: str, rule: _Rule, known: Sequence[Channel], dbc: Path | None) -> LimitRule:
+def _rule(name: str, rule: _Rule, known: Sequence[Channel], suggested: set[str]) -> LimitRule:
     try:
-        bound, condition = _bound(rule, known, dbc), _bound(rule.condition, known, dbc) if rule.condition else None
+        bound = _bound(rule, known, suggested)
+        condition = _bound(rule.condition, known, suggested) if rule.condition else None
     except ValueError as error:
         raise ValueError(f"in [rules.{name}]: {error}") from error
     return LimitRule(
@@ -107,10 +114,9 @@ def _rule(name: str, rule: _Rule, known: Sequence[Channel], dbc: Path | None) ->
     )
 
 
-def _bound(typed: _Bound, known: Sequence[Channel], dbc: Path | None) -> Bound:
+def _bound(typed: _Bound, known: Sequence[Channel], suggested: set[str]) -> Bound:
     if (at := find_column(Channel(typed.channel), known)) is None:
-        signals = [signal.name for message in load_dbc(dbc).messages for signal in message.signals] if dbc else []
-        nearest = suggestion(typed.channel, {*signals, *(channel.name for channel in known)})
+        nearest = suggestion(typed.channel, suggested)
         raise ValueError(f"there is no channel {typed.channel!r}, built in or under `dbc` or `channels`. {nearest}")
     channel = known[at]
     try:
@@ -130,22 +136,22 @@ def _code(text: str) -> str:
 
 
 def _names_in(path: Path) -> Iterator[tuple[str, str]]:
-    """From a DBC file's SPN attributes, or from a table with a column of codes and one of names."""
-    if path.suffix.lower() == ".dbc":
-        yield from load_dbc(path).spn_names.items()
-        return
+    """Read a table of codes and their names. The logs' reader cannot, as it finds a header by the numbers under it."""
     if path.stat().st_size > MAX_DBC_BYTES:
         raise ValueError(f"{path.name} is over the limit of {MAX_DBC_BYTES >> 20} MiB")
-    lines = path.read_text("utf-8-sig", errors="replace").splitlines(keepends=True)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = file.readlines()
     try:
-        for at, separator in ((at, each) for at in range(min(len(lines), 100)) for each in ",;\t|"):
+        for at, separator in product(range(_MOST_LINES_ABOVE_HEADER), ",;\t|"):
             keys = list(map(name_key, next(csv.reader(lines[at : at + 1], delimiter=separator), [])))
             code, name = (_column(keys, headings) for headings in (_CODE_HEADINGS, _NAME_HEADINGS))
             if code is not None and name is not None:
-                rows = (dict(enumerate(row)) for row in csv.reader(lines[at + 1 :], delimiter=separator))
-                for row in (row for row in rows if row.get(code, "").strip() and row.get(name, "").strip()):
-                    fmi = row.get(keys.index("fmi"), "").strip() if "fmi" in keys else ""
-                    yield _code(row[code] + f"/{fmi}" * bool(fmi)), " ".join(row[name].split())[:160]
+                fmi = keys.index("fmi") if "fmi" in keys else -1
+                for cells in csv.reader(lines[at + 1 :], delimiter=separator):
+                    row = {column: cell.strip() for column, cell in enumerate(cells) if cell.strip()}
+                    if code in row and name in row:
+                        whole_code = f"{row[code]}/{row[fmi]}" if fmi in row else row[code]
+                        yield _code(whole_code), " ".join(row[name].split())[:160]
                 return
     except (csv.Error, ValueError) as error:
         raise ValueError(f"in {path.name}, {error}") from error
@@ -153,5 +159,4 @@ def _names_in(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def _column(keys: list[str], headings: Sequence[str]) -> int | None:
-    ends_with = (at for heading in headings for at, key in enumerate(keys) if key.endswith(heading))
-    return next(ends_with, None)
+    return next((at for heading in headings for at, key in enumerate(keys) if key.endswith(heading)), None)
