@@ -20,10 +20,13 @@ class Estimate(NamedTuple):
         return "n/a" if math.isnan(self.value) else f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
+NO_ESTIMATE = Estimate(math.nan, math.nan, math.nan)
+
+
 def share(hits: int, trials: int) -> Estimate:
     """A proportion of independent trials, with Wilson's interval."""
     if not trials:
-        return Estimate(math.nan, math.nan, math.nan)
+        return NO_ESTIMATE
     interval = binomtest(int(hits), int(trials)).proportion_ci(method="wilson")
     return Estimate(hits / trials, interval.low, interval.high)
 
@@ -39,7 +42,7 @@ def ratio_of_sums(
         cluster = np.unique(clusters, return_inverse=True)[1]
         numerators, denominators = np.bincount(cluster, numerators), np.bincount(cluster, denominators)
     if not denominators.any():
-        return Estimate(math.nan, math.nan, math.nan)
+        return NO_ESTIMATE
     generator, units = np.random.default_rng(0), len(numerators)
     draws = (generator.integers(units, size=units) for _ in range(_RESAMPLES))
     resampled = [numerators[drawn].sum() / (denominators[drawn].sum() or math.nan) for drawn in draws]

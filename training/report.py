@@ -45,8 +45,9 @@ class ModelReport:
     key_figures: list[str] = field(default_factory=list)
     """Each key figure is one sentence. They are shown after the decisions."""
     decisions: list[Decision] = field(default_factory=list)
+    terms: dict[str, str] = field(default_factory=dict)
+    """The words that the report uses are explained in a list at its end."""
     _parts: list[_PageItem] = field(default_factory=list)
-    _terms: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def combined(cls, title: str, reports: Sequence["ModelReport"]) -> "ModelReport":
@@ -55,16 +56,12 @@ class ModelReport:
             whole.key_figures += report.key_figures
             whole.decisions += report.decisions
             whole._parts += [_PageItem(report.title), *report._parts] if len(reports) > 1 else report._parts
-            whole._terms |= report._terms
+            whole.terms |= report.terms
         return whole
 
     def decide(self, stance: Stance, headline: str, why: str) -> None:
         """Say whether to deploy, in words that need none of the rest. The report opens with it."""
         self.decisions.append(Decision(stance, headline, why))
-
-    def define(self, term: str, meaning: str) -> None:
-        """Explain a word that the report uses, in a list at its end."""
-        self._terms[term] = meaning
 
     def heading(self, text: str) -> None:
         self._parts.append(_PageItem(heading=text))
@@ -101,7 +98,7 @@ class ModelReport:
     def html(self) -> str:
         environment = jinja2.Environment(loader=jinja2.PackageLoader("training", "."), autoescape=True)
         page = environment.get_template("report.html")
-        return page.render(report=self, parts=self._parts, terms=self._terms, split_at_code=_CODE.split)
+        return page.render(report=self, parts=self._parts, terms=self.terms, split_at_code=_CODE.split)
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -12,7 +12,7 @@ def crowded_report():
     report.table(["Item", "Value"], [["Counters", "w" * 200]])
     with report.plot(HOSTILE) as axes:
         axes.set_xlabel(HOSTILE)
-    report.define(HOSTILE, HOSTILE)
+    report.terms[HOSTILE] = HOSTILE
     return report
 
 
@@ -28,7 +28,7 @@ def test_a_crowded_report_fits_a_phone_and_its_text_stays_text(tmp_path):
 def test_the_terminal_and_a_combined_report_lead_with_the_decisions():
     first, second = ModelReport("First", ["A figure."]), ModelReport("Second")
     second.decide("yes", "Deploy it.", "It is cheaper.")
-    second.define("Row", "One visit.")
+    second.terms["Row"] = "One visit."
     both = ModelReport.combined("Both", [first, second])
     assert both.summary().splitlines() == ["Both", "  Deploy it. It is cheaper.", "  A figure."]
     assert "One visit." in both.html()

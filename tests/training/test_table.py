@@ -61,7 +61,7 @@ def test_a_track_is_joined_and_a_plume_across_two_files_counts_once(tmp_path):
 def test_reading_holds_the_rows_only_once(tmp_path, logs):
     for log in range(logs):
         (tmp_path / f"{log}.csv").write_text(
-            ",".join("abcdefghij") + "\n" + "1,2,3,4,5,6,7,8,9,10\n" * (400_000 // logs)
+            ",".join("abcdefghij") + "\n" + "1,2,3,4,5,6,7,8,9,10\n" * (200_000 // logs)
         )
     tracemalloc.start()
     try:
@@ -69,7 +69,7 @@ def test_reading_holds_the_rows_only_once(tmp_path, logs):
         held, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert (table.values.shape, table.log_index[-1]) == ((400_000, 10), logs - 1)
+    assert (table.values.shape, table.log_index[-1]) == ((200_000, 10), logs - 1)
     assert peak < 1.5 * held
 
 

@@ -10,7 +10,7 @@ from scipy.stats import norm, rankdata
 from edge.monitors.aps import Costs
 from firmware_bridge.frames import Floats
 from training.aps.folds import Flags, Trucks
-from training.intervals import Estimate, ratio_of_sums, share
+from training.intervals import NO_ESTIMATE, Estimate, ratio_of_sums, share
 
 MAX_COST = 1e12
 THRESHOLDS: Floats = expit(np.linspace(-10, 10, 401)).round(6)
@@ -83,7 +83,7 @@ class FlaggedRows:
     def auc(self) -> Estimate:
         """The area under the ROC curve, with DeLong's interval, which takes rows as independent."""
         if min(self.faulty.sum(), (~self.faulty).sum()) < 2:
-            return Estimate(math.nan, math.nan, math.nan)
+            return NO_ESTIMATE
         ranks = rankdata(self.probability)
         # Each row gets the share of the other class that scored lower than it.
         above = [(ranks[own] - rankdata(self.probability[own])) / (~own).sum() for own in (self.faulty, ~self.faulty)]

@@ -17,6 +17,10 @@ _BLUE, _RED, _GREY = "#2b6cb0", "#c53030", "#8795a5"
 _FEW_FAULTS = 100
 _COUNTERS_SHOWN = 12
 _TOO_GOOD_AUC = 0.999
+_THE_PAPER = (
+    '"Sensor Fault Detection", by Kumar, Kumar, Yadav and Kumar. Its recipe fills gaps with 0, makes up extra faults '
+    "to balance the table, and flags from a probability of 0.5."
+)
 
 
 def training_report(
@@ -54,11 +58,7 @@ def training_report(
             "Each row was taken for a different truck. If they are not, name the truck's column in `--group`."
         )
     if comparison or trained.recipe.name == "paper":
-        report.define(
-            "The paper",
-            '"Sensor Fault Detection", by Kumar, Kumar, Yadav and Kumar. Its recipe fills gaps with 0, makes up extra '
-            "faults to balance the table, and flags from a probability of 0.5.",
-        )
+        report.terms["The paper"] = _THE_PAPER
     return report
 
 
@@ -181,17 +181,14 @@ def _define_terms(report: ModelReport, outcome: FlaggedRows) -> None:
         if outcome.trucks is None
         else "It allows for the likeness of one truck's rows, except in the area under the ROC curve."
     )
-    report.define("Row", "One truck's trip or workshop visit: its counters, and whether its air system was at fault.")
-    report.define("Threshold", "The probability of a fault from which a truck is flagged for a check.")
-    report.define(
-        "Air-pressure figures in brackets",
-        f"A 95% interval: where the figure would likely lie over very many rows like these. {allows_for} It does not "
-        "cover another fleet or another season.",
-    )
-    report.define(
-        "Area under the ROC curve (AUC)",
-        "How often a fault scores higher than a sound row, whatever the threshold. 1 is perfect, and 0.5 is guessing.",
-    )
+    report.terms |= {
+        "Row": "One truck's trip or workshop visit: its counters, and whether its air system was at fault.",
+        "Threshold": "The probability of a fault from which a truck is flagged for a check.",
+        "Air-pressure figures in brackets": "A 95% interval: where the figure would likely lie over very many rows "
+        f"like these. {allows_for} It does not cover another fleet or another season.",
+        "Area under the ROC curve (AUC)": "How often a fault scores higher than a sound row, whatever the threshold. "
+        "1 is perfect, and 0.5 is guessing.",
+    }
 
 
 def comparison_table(comparison: RecipeComparison, costs: Costs) -> tuple[list[str], list[list[str]]]:

@@ -85,16 +85,9 @@ class FittedClassifier:
 
 def _boosted(rounds: int, leaves: int) -> ModelSize:
     """Growing the best leaf first, in large steps, gets the most from each node."""
-    growth = {
-        "grow_policy": "lossguide",
-        "max_depth": 0,
-        "learning_rate": 0.7,
-        "min_child_weight": 0.1,
-        "max_bin": 1024,
-    }
-    return ModelSize(
-        f"{rounds} rounds of up to {leaves} leaves", {"n_estimators": rounds, "max_leaves": leaves, **growth}
-    )
+    growth = {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": leaves}
+    steps = {"n_estimators": rounds, "learning_rate": 0.7, "min_child_weight": 0.1, "max_bin": 1024}
+    return ModelSize(f"{rounds} rounds of up to {leaves} leaves", growth | steps)
 
 
 def _forest(trees: int, leaves: int) -> ModelSize:

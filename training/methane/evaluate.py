@@ -11,7 +11,7 @@ from edge.monitors.methane.verdict import FOE_LEVELS
 from edge.recordings.recording import LogOptions
 from edge.scoring.monitor import LoadedModel
 from training.methane import plots
-from training.methane.level import ScoredTable, score_table
+from training.methane.level import ScoredTable
 from training.methane.report import add_level, decide_on_foe_level
 from training.methane.scoring import MEASURES, Predictions
 from training.methane.survey import label, periods_of, read_methane
@@ -23,7 +23,7 @@ def evaluate(model: LoadedModel, logs: Sequence[Path], options: LogOptions) -> M
     """Report on `level`, and on `foe_level` if the model has a classifier. Raises RoadwatchError and OSError."""
     spec = cast("MethaneSpec", model.spec)
     table = read_methane(logs, options, spec.channels)
-    as_logged = score_table(model, table)
+    as_logged = ScoredTable.by_model(model, table)
     report = ModelReport(f"Methane model {spec.name!r}")
     add_level(report, spec.level, table, as_logged)
     if spec.classifier:

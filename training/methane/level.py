@@ -27,6 +27,15 @@ class ScoredTable:
     verdicts: list[MethaneVerdict]
     plumes: list[Plume]
 
+    @classmethod
+    def by_model(cls, model: LoadedModel, table: Table) -> "ScoredTable":
+        verdicts, events = table.scored_by(model)
+        return cls(verdicts, [event for event in events if isinstance(event, Plume)])
+
+    @classmethod
+    def by_rule(cls, rule: LevelRule, table: Table) -> "ScoredTable":
+        return cls.by_model(LoadedModel(MethaneSpec(level=rule), {}), table)
+
     @property
     def levels(self) -> NDArray[np.str_]:
         return np.array([verdict.level for verdict in self.verdicts])
@@ -57,15 +66,6 @@ def fit_level_rule(clean_ppm: float) -> LevelRule:
     return LevelRule(max_starting_background_ppm=clean_ppm, max_background_ppm=round(clean_ppm + headroom_ppm, 3))
 
 
-def score_table(model: LoadedModel, table: Table) -> ScoredTable:
-    verdicts, events = table.scored_by(model)
-    return ScoredTable(verdicts, [event for event in events if isinstance(event, Plume)])
-
-
-def level_alone(rule: LevelRule) -> LoadedModel:
-    return LoadedModel(MethaneSpec(level=rule), {})
-
-
 def measure_sensitivity(rule: LevelRule, table: Table, as_logged: ScoredTable) -> list[Sensitivity]:
     """Add plumes of each height to the table's CH4, its first column, wherever the level was low throughout."""
     starts = np.arange(_ROWS_BETWEEN_ADDED_PLUMES // 4, len(table) - ADDED_PLUME_ROWS, _ROWS_BETWEEN_ADDED_PLUMES)
@@ -76,7 +76,7 @@ def measure_sensitivity(rule: LevelRule, table: Table, as_logged: ScoredTable) -
     for peak_ppm in ADDED_PEAKS_PPM:
         values = ch4.values.copy()
         values[windows, 0] += distort(np.zeros(ADDED_PLUME_ROWS), "plume", peak_ppm, np.random.default_rng(0))
-        levels = score_table(level_alone(rule), replace(ch4, values=values)).levels[windows]
+        levels = ScoredTable.by_rule(rule, replace(ch4, values=values)).levels[windows]
         reported, high = (np.isin(levels, wanted).any(axis=1).sum() for wanted in (["medium", "high"], ["high"]))
         results.append(Sensitivity(peak_ppm, share(reported, len(windows)), share(high, len(windows))))
     return results

@@ -10,15 +10,7 @@ from edge.monitors.methane.level import MAX_CLEAN_AIR_PPM, LevelRule
 from edge.monitors.methane.verdict import FOE_LEVELS
 from training.methane import plots
 from training.methane.factors import FactorAnalysis
-from training.methane.level import (
-    ADDED_PLUME_ROWS,
-    ScoredTable,
-    Sensitivity,
-    clean_air_ppm,
-    level_alone,
-    measure_sensitivity,
-    score_table,
-)
+from training.methane.level import ADDED_PLUME_ROWS, ScoredTable, Sensitivity, clean_air_ppm, measure_sensitivity
 from training.methane.scoring import MEASURES, UNSEEN_FOLDS, Predictions
 from training.methane.selection import Deployed
 from training.methane.study import PaperStudy
@@ -30,13 +22,24 @@ _LOADINGS_SHOWN_FROM = 0.3
 _LOW_KMO = 0.5
 _PLAIN_LEAK_PPM, _LEAST_SHARE_REPORTED = 1.0, 0.9
 _MOST_ELEVATED_SHARE = 0.2
+_FOE_TERMS = {
+    "The paper, `foe_level`": '"Factorial Analysis for Gas Leakage Risk Predictions from a Vehicle-Based Methane '
+    'Survey". `foe_level` is its method, F-OE: the columns are boiled down to a few factors, whose ranks a classifier '
+    "turns into low, medium or high.",
+    "`foe_level`'s figures in brackets": "A 95% interval. On a random split it takes every frame as independent, "
+    "which they are not, so it is too narrow. Elsewhere it comes from drawing whole days or stretches again, and is "
+    "rough when there are few.",
+    "F1, MSE, AUC": "F1 blends how many of a class were found with how often naming it was right; 1 is best. MSE is "
+    "the mean squared error in steps of class; 0 is best. AUC is how often a frame of a class outscores one outside "
+    "it; 0.5 is guessing.",
+}
 
 
 def training_report(
     survey: LabelledSurvey, rule: LevelRule, deployed: Deployed, study: PaperStudy | None
 ) -> ModelReport:
     report = ModelReport("Methane model")
-    add_level(report, rule, survey.table, score_table(level_alone(rule), survey.table.columns([0])))
+    add_level(report, rule, survey.table, ScoredTable.by_rule(rule, survey.table.columns([0])))
     _add_clean_air(report, survey, rule)
     decide_on_foe_level(report, deployed.on_unseen_periods, f"On unseen {survey.period_name}")
     _add_classifier_figures(report, survey, deployed)
@@ -74,8 +77,8 @@ def add_level(report: ModelReport, rule: LevelRule, table: Table, as_logged: Sco
         ("Added peak", "Reported", "Reported as high"),
         [(f"{result.peak_ppm:g} ppm", f"{result.reported:.0%}", f"{result.high:.0%}") for result in sensitivity],
     )
-    report.define("Frame", "One line of a log: the analyser's readings at one moment.")
-    report.define("Plume", "A run of frames with methane above the background, as when the vehicle passes a leak.")
+    report.terms["Frame"] = "One line of a log: the analyser's readings at one moment."
+    report.terms["Plume"] = "A run of frames with methane above the background, as when the vehicle passes a leak."
 
 
 def _decide_on_level(report: ModelReport, frames: Counter[Any], plain_leak: Sensitivity) -> None:
@@ -116,23 +119,7 @@ def decide_on_foe_level(report: ModelReport, unseen: Predictions, on_which_rows:
         report.decide(
             "no", "Do not act on its second opinion.", f"{found}, so it is {worth} guessing. It raises no alarms."
         )
-    report.define(
-        "The paper, `foe_level`",
-        '"Factorial Analysis for Gas Leakage Risk Predictions from a Vehicle-Based Methane Survey". `foe_level` is its '
-        "method, F-OE: the columns are boiled down to a few factors, whose ranks a classifier turns into low, medium "
-        "or high.",
-    )
-    report.define(
-        "`foe_level`'s figures in brackets",
-        "A 95% interval. On a random split it takes every frame as independent, which they are not, so it is too "
-        "narrow. Elsewhere it comes from drawing whole days or stretches again, and is rough when there are few.",
-    )
-    report.define(
-        "F1, MSE, AUC",
-        "F1 blends how many of a class were found with how often naming it was right; 1 is best. MSE is the mean "
-        "squared error in steps of class; 0 is best. AUC is how often a frame of a class outscores one outside it; "
-        "0.5 is guessing.",
-    )
+    report.terms |= _FOE_TERMS
 
 
 def _add_clean_air(report: ModelReport, survey: LabelledSurvey, rule: LevelRule) -> None:
@@ -213,10 +200,9 @@ def _add_factors(report: ModelReport, survey: LabelledSurvey) -> None:
         f"hold {factors.communalities.mean():.0%} of the variance. Rotated loadings under {_LOADINGS_SHOWN_FROM} are "
         "left blank."
     )
-    report.define(
-        "KMO, Bartlett's test, communality, loading",
+    report.terms["KMO, Bartlett's test, communality, loading"] = (
         "The first two say whether the columns move together enough to be boiled down to factors. A communality is "
-        "the share of a column that the factors keep. A loading is how closely a column follows one factor.",
+        "the share of a column that the factors keep. A loading is how closely a column follows one factor."
     )
     columns = zip(survey.table.channels, factors.mean, factors.sd, factors.communalities, factors.loadings, strict=True)
     report.table(

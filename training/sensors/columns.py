@@ -122,7 +122,7 @@ def _slow_columns(table: Table) -> list[int]:
     slow = []
     for column, values in enumerate(_present(table)):
         steps = values[lag:] - values[:-lag]
-        if len(steps) > lag > 1 and not (_has_many_levels(values) and is_regulated(values[:, None])[0]):
+        if len(steps) > lag > 1 and not (len(np.unique(values)) >= _MANY_LEVELS and is_regulated(values[:, None])[0]):
             usual = np.sort(steps**2)[: round(0.95 * len(steps))].mean()  # The top 5% are jumps between trips.
             slow += [column] if usual < _SLOW_SHARE_OF_VARIANCE * values.var() else []
     return slow
@@ -151,7 +151,3 @@ def _is_predictable(others: Floats, target: Floats) -> bool:
 
 def _present(table: Table) -> list[Floats]:
     return [values[~np.isnan(values)] for values in table.values.T]
-
-
-def _has_many_levels(values: Floats) -> bool:
-    return len(np.unique(values)) >= _MANY_LEVELS

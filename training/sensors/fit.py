@@ -60,12 +60,12 @@ class Uncalibrated:
 
     def calibrate(self, name: str = "sensors") -> Calibrated:
         """Set the limits from the calibration rows. The paper's recipe sets its limits from the training rows."""
-        history = self.history
-        healthy = history.calibration.values
+        history, healthy = self.history, self.history.calibration.values
+        fitted = _training_values(history, self.seed)
         scorer: ResidualScorer | PartialScorer
         recipe: ResidualRecipe | PaperRecipe
         if isinstance(self.model, PartialModels):
-            scorer = PartialScorer.calibrate(self.model, _training_values(history, self.seed))
+            scorer = PartialScorer.calibrate(self.model, fitted)
             recipe = PaperRecipe(self.variables, str(self.model.intervals), len(self.model.basis))
             q_limit = float(scorer.limits[-1])
         else:
@@ -76,8 +76,7 @@ class Uncalibrated:
 
         training = np.vstack([history.training.values, healthy[: history.moved_rows]])
         with_rules = isinstance(recipe, ResidualRecipe)
-        correlation = np.corrcoef(_training_values(history, self.seed).T)
-        precision = np.linalg.inv(np.asarray(correlation + _FILL_RIDGE * np.eye(len(history.wander)), np.float64))
+        precision = np.linalg.inv(np.corrcoef(fitted.T) + _FILL_RIDGE * np.eye(len(history.wander)))
         mixture, relations = fit_relations(history, self.seed) if with_rules else (None, None)
         spec = SensorsSpec(
             name=name,

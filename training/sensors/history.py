@@ -35,6 +35,7 @@ class HealthyHistory:
     period_s: float | None
     settling: Settling
     wander: Floats
+    """The sd of the offset that each channel may take in health. It is 0 unless the channel is regulated or steady."""
 
     def __post_init__(self) -> None:
         # A channel may move only in the calibration rows, and the fit needs a spread.
@@ -53,20 +54,14 @@ class HealthyHistory:
         return HealthyHistory(training, calibration, len(calibration), self.period_s, self.settling, self.wander)
 
 
-def _fresh_starts(table: Table) -> NDArray[np.bool_]:
-    """Mark the rows at which `score` would start afresh, because their log does not carry on from the one before."""
-    steps_s = np.diff(table.time_s, prepend=np.nan)
-    new_log = np.diff(table.log_index, prepend=table.log_index[:1]) != 0
-    return np.asarray(new_log & ~((steps_s > 0) & (steps_s <= MAX_GAP_BETWEEN_FILES_S)))
-
-
 def judged_rows(table: Table, period_s: float | None, settling: Settling) -> NDArray[np.bool_]:
     """The rows that a gateway would neither thin away nor spend settling."""
-    pace = FrameGate(period_s, settling)
-    judged = []
-    for now_s, frame, is_fresh_start in zip(
-        table.time_s.tolist(), table.values, _fresh_starts(table).tolist(), strict=True
-    ):
+    steps_s = np.diff(table.time_s, prepend=np.nan)
+    new_log = np.diff(table.log_index, prepend=table.log_index[:1]) != 0
+    # `score` starts afresh at a log that does not carry on from the one before.
+    fresh_starts = new_log & ~((steps_s > 0) & (steps_s <= MAX_GAP_BETWEEN_FILES_S))
+    pace, judged = FrameGate(period_s, settling), []
+    for now_s, frame, is_fresh_start in zip(table.time_s.tolist(), table.values, fresh_starts.tolist(), strict=True):
         if is_fresh_start:
             pace = FrameGate(period_s, settling)
         judged.append(pace.is_due(None if math.isnan(now_s) else now_s, frame.tolist()) and not pace.settling)
@@ -133,9 +128,10 @@ def check_rows(rows: int, needed: int, purpose: str) -> None:
 
 
 def usual_period_s(time_s: Floats) -> float | None:
+    """The median step in time, or None if most rows have no time or repeat the one before."""
     steps_s = np.diff(time_s)
     steps_s = steps_s[steps_s >= 0]
-    return float(np.median(steps_s)) or None if 2 * len(steps_s) > len(time_s) else None
+    return (float(np.median(steps_s)) or None) if 2 * len(steps_s) > len(time_s) else None
 
 
 def driven_s(table: Table, period_s: float | None) -> float:

@@ -34,7 +34,7 @@ class Smallest(NamedTuple):
     size: str | None
     """None if no size that was tried is found."""
     frames: float = np.nan
-    """The median until it is raised."""
+    """The median number of frames until the fault is raised."""
     group: tuple[str, ...] = ()
     """The sensors that it was mostly blamed together with."""
 
@@ -56,8 +56,7 @@ class _Drive:
         onset = min(max(len(samples) - _HORIZON_SAMPLES, len(samples) // 3), 2 * BASELINE_SAMPLES)
         relations = Relations(spec.relations, model.graphs[RELATIONS_GRAPH], spec.profiles)
         drive = cls(spec, relations, SensorsState(), samples[onset : onset + _HORIZON_SAMPLES])
-        for _ in drive._raised(drive.state, samples[:onset]):
-            pass
+        list(drive._raised(drive.state, samples[:onset]))  # This fills the state with the healthy samples.
         return drive
 
     def first_fault(self, sensor: int, size: float) -> tuple[int, SensorFaultRaised] | None:

@@ -1,7 +1,5 @@
 """What each sensor does in health: its range, and how long it may stand still."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -33,23 +31,18 @@ def fit_profiles(
     lowest, highest = np.minimum(low - margin, usual_low), np.maximum(high + margin, usual_high)
     columns = np.column_stack([training.mean(axis=0), np.hypot(training.std(axis=0), wander), span, lowest, highest])
     profiles = [ChannelProfile(*row) for row in columns.tolist()]
-    return _with_stuck_limits(profiles, healthy) if with_rules else tuple(profiles)
+    if not with_rules:
+        return tuple(profiles)
 
-
-def _with_stuck_limits(profiles: Sequence[ChannelProfile], values: Floats) -> tuple[ChannelProfile, ...]:
-    profiles = [
-        _with_jitter_and_resting_value(profile, readings) for profile, readings in zip(profiles, values.T, strict=True)
-    ]
-    watch, still = StuckWatch(profiles), np.empty_like(values)
-    for row, frame in zip(still, values, strict=True):
+    profiles = list(map(_with_jitter_and_resting_value, profiles, healthy.T))
+    watch, most_still = StuckWatch(profiles), np.zeros(len(profiles))
+    for frame in healthy:
         watch.update(frame.tolist())
-        row[:] = watch.still_frames
+        most_still = np.maximum(most_still, watch.still_frames)
+    stuck_frames = np.maximum(_STUCK_MARGIN * most_still, _LEAST_STUCK_FRAMES).tolist()
     return tuple(
-        replace(
-            profile,
-            stuck_frames=max(_STUCK_MARGIN * longest, _LEAST_STUCK_FRAMES) if _can_have_stuck_limit(readings) else None,
-        )
-        for profile, readings, longest in zip(profiles, values.T, still.max(axis=0).tolist(), strict=True)
+        replace(profile, stuck_frames=frames if _can_have_stuck_limit(readings) else None)
+        for profile, readings, frames in zip(profiles, healthy.T, stuck_frames, strict=True)
     )
 
 

@@ -19,19 +19,30 @@ _MOST_UNFAMILIAR_SHARE = 0.2
 _LEAST_VEHICLES, _LEAST_HOURS, _LEAST_HOURS_TO_TRY = 3, 20, 1
 _MOST_NAMED = 8
 _MAX_PLOTTED_ROWS = 20_000
+_TERMS = {
+    "False fault": "A fault_raised event on logs that are taken to be healthy: a needless workshop visit.",
+    "False alarm": "One healthy frame that alarms. A run of them gives fault_pending, and needs no action.",
+    "Unfamiliar": "An unusual frame in a state that training never saw, which no one sensor explains.",
+    "Q": "How unlike the training rows a frame is as a whole. 1% of healthy frames pass its limit.",
+    "sd": "A sensor's standard deviation in the training logs.",
+    "Figures in brackets": "The 95% interval. For false faults it treats them as independent events, which "
+    "understates the doubt if one vehicle gives most of them. For shares of frames it comes from resampling stretches "
+    "of the logs, or from their count where all or none alarmed. Neither covers vehicles or seasons unlike those in "
+    "the logs.",
+}
 
 
 def add_measurement(report: ModelReport, result: Measurement, split: str = "") -> None:
     healthy, trials = result.healthy, result.trials
     vehicles = f"{result.vehicles} vehicle{'s' * (result.vehicles != 1)}"
-    detection = trials.detection(LARGE_BIAS)
+    detection, known = trials.detection(LARGE_BIAS), np.isfinite(healthy.fault).sum()
     report.decide(*_decision(result))
-    _define_terms(report)
+    report.terms |= _TERMS
     report.key_figures += [
         f"False faults for each 100 hours: {result.false_faults():,.1f}. That is {healthy.faults_raised} in "
         f"{_duration(3600 * result.hours)} of {vehicles}{split and ', '}{split}.",
         *_smallest_faults(result),
-        f"False alarms on {healthy.known:,} single frames: {healthy.alarm_rate():.1%}. Of all frames, "
+        f"False alarms on {known:,} single frames: {healthy.alarm_rate():.1%}. Of all frames, "
         f"{healthy.unfamiliar.mean():.1%} were unfamiliar, and {np.isnan(healthy.q).mean():.1%} were not judged.",
         f"A bias of 25% of a sensor's range is detected on {detection:.0%} of frames"
         + (f", and {trials.isolation(LARGE_BIAS):.0%} of those name the right sensor." if detection.value else "."),
@@ -51,7 +62,8 @@ def add_measurement(report: ModelReport, result: Measurement, split: str = "") -
         )
     report.heading("Healthy rows")
     _plot_q(report, result.spec, healthy)
-    _add_blame(report, healthy)
+    if blamed := Counter(sorted(name or "none" for name in healthy.sensor[healthy.fault == 1])):
+        report.table(["Sensor most blamed on healthy rows", "Frames"], blamed.most_common(5))
     report.heading("Single frames with injected faults")
     report.paragraph(
         f"Each fault was added to one sensor at a time, in {trials.counts.shape[2]} windows. Detection is the share of "
@@ -112,24 +124,6 @@ def _decision(result: Measurement) -> tuple[Stance, str, str]:
     return "yes", "Deploy it to vehicles of this type.", why
 
 
-def _define_terms(report: ModelReport) -> None:
-    report.define(
-        "False fault", "A fault_raised event on logs that are taken to be healthy: a needless workshop visit."
-    )
-    report.define(
-        "False alarm", "One healthy frame that alarms. A run of them gives fault_pending, and needs no action."
-    )
-    report.define("Unfamiliar", "An unusual frame in a state that training never saw, which no one sensor explains.")
-    report.define("Q", "How unlike the training rows a frame is as a whole. 1% of healthy frames pass its limit.")
-    report.define("sd", "A sensor's standard deviation in the training logs.")
-    report.define(
-        "Figures in brackets",
-        "The 95% interval. For false faults it treats them as independent events, which understates the doubt if one "
-        "vehicle gives most of them. For shares of frames it comes from resampling stretches of the logs, or from "
-        "their count where all or none alarmed. Neither covers vehicles or seasons unlike those in the logs.",
-    )
-
-
 def _time_to_find(result: Measurement, smallest: Smallest) -> str:
     return "" if math.isnan(smallest.frames) else _duration(smallest.frames * result.frame_s)
 
@@ -150,13 +144,6 @@ def _plot_q(report: ModelReport, spec: SensorsSpec, healthy: Run) -> None:
         axes.set(xlabel="Row", ylabel="Q")
         axes.set_ylim(bottom=0)
         axes.figure.legend(loc="outside upper right", ncols=3, frameon=False)
-
-
-def _add_blame(report: ModelReport, healthy: Run) -> None:
-    names, frames = np.unique([name or "none" for name in healthy.sensor[healthy.fault == 1]], return_counts=True)
-    if len(names):
-        most_first = np.argsort(-frames, kind="stable")[:5]
-        report.table(["Sensor most blamed on healthy rows", "Frames"], [(names[i], frames[i]) for i in most_first])
 
 
 def _plot_detection(report: ModelReport, trials: Trials) -> None:

@@ -42,8 +42,8 @@ def study(spec: SensorsSpec, history: HealthyHistory, methods: Mapping[str, Meth
         f"Recipe: {spec.describe()['recipe']}."
     )
     if len(results) > 1 or isinstance(spec.recipe, PaperRecipe):
-        report.define(
-            "The paper", "The published method of partial reduced-rank interval kernel PCA, as `--recipe paper`."
+        report.terms["The paper"] = (
+            "The published method of partial reduced-rank interval kernel PCA, as `--recipe paper`."
         )
     _add_sensors(report, spec, history)
     if isinstance(spec.recipe, PaperRecipe):

@@ -7,13 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edge.monitors.sensors.relations import (
-    RECENT_SAMPLES,
-    Answers,
-    RelationsSpec,
-    Tolerance,
-    interquartile_mean,
-)
+from edge.monitors.sensors.relations import RECENT_SAMPLES, Answers, RelationsSpec, Tolerance, interquartile_mean
 from edge.monitors.sensors.samples import BASELINE_SAMPLES
 from edge.monitors.sensors.tuning import Tuning
 from firmware_bridge.frames import Floats
@@ -37,7 +31,7 @@ _LIMIT_IN_SDS = 4.8
 _WELL_PREDICTED_LIMIT = 0.15
 _FEW_WINDOWS = 10
 _UNFAMILIAR_PERCENTILE = 1.0
-_EXPLAINED_MARGIN, _KNOWN_ONLY_HERE = 1.0, 5.0
+_EXPLAINED_MARGIN, _UNSEEN_STATE_MARGIN = 1.0, 5.0
 """Both margins are differences of log densities."""
 _STEADY_SHARE_OF_STEP = 0.15
 _ROUGHNESS_MARGIN = 2.0
@@ -64,7 +58,7 @@ def fit_relations(history: HealthyHistory, seed: int) -> tuple[Mixture, Relation
         without_fold = Mixture.fit(fitted[~unseen], proportional, scales, seed)
         new_outputs, new_densities = _outputs_and_densities(without_fold, samples, fitted)
         # A state that only this part of the logs shows is known to the saved model, and must not widen its limits.
-        rows = unseen & (densities[:, -1] - new_densities[:, -1] < _KNOWN_ONLY_HERE)
+        rows = unseen & (densities[:, -1] - new_densities[:, -1] < _UNSEEN_STATE_MARGIN)
         outputs[rows], densities[rows] = new_outputs[rows], new_densities[rows]
     floors = np.percentile(densities, _UNFAMILIAR_PERCENTILE, axis=0)
     mixture = replace(mixture, floors=floors - np.append(np.full(len(sd), _EXPLAINED_MARGIN), 0))
@@ -80,16 +74,10 @@ def fit_relations(history: HealthyHistory, seed: int) -> tuple[Mixture, Relation
         limits[-2:] = limits[-2:].clip(min=_LEAST_LASTING_LIMIT_OF_FEW)
     fleet_limits = np.maximum(_MARGIN * np.abs(baselines).max(axis=0), np.where(wander, 1e-3, _LEAST_FLEET_LIMIT))
     steps = np.sqrt(((np.diff(samples, axis=0) / sd) ** 2).mean(axis=1))
-    columns = limits.T.tolist(), fleet_limits.tolist(), scales.tolist(), proportional.tolist()
-    tolerances = tuple(
-        Tolerance(tuple(limit), *rest)
-        for limit, *rest in zip(
-            *columns, _roughness_limits(values, frames, sd).tolist(), predicted.tolist(), strict=True
-        )
-    )
-    return mixture, RelationsSpec(
-        frames, windows, tolerances, _LEAST_LIMIT, _STEADY_SHARE_OF_STEP * float(np.percentile(steps, 75))
-    )
+    figures = fleet_limits, scales, proportional, _roughness_limits(values, frames, sd), predicted
+    tolerances = map(Tolerance, map(tuple, limits.T.tolist()), *(figure.tolist() for figure in figures))
+    steady_step = _STEADY_SHARE_OF_STEP * float(np.percentile(steps, 75))
+    return mixture, RelationsSpec(frames, windows, tuple(tolerances), _LEAST_LIMIT, steady_step)
 
 
 def _outputs_and_densities(mixture: Mixture, samples: Floats, with_wander: Floats) -> tuple[Floats, Floats]:

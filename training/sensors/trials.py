@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -48,7 +48,7 @@ FAULTS = (
 )
 
 
-def ratio(counts: Floats) -> Estimate:
+def _share_of_frames(counts: Floats) -> Estimate:
     """Estimate hits over trials. `counts` has a row of the two for each independent stretch of frames."""
     counts = counts[counts[:, 1] > 0]
     hits, trials = counts.sum(axis=0)
@@ -85,17 +85,13 @@ class Run:
         return len(self.faults)
 
     @property
-    def known(self) -> int:
-        return int((~np.isnan(self.fault)).sum())
-
-    @property
     def unfamiliar(self) -> NDArray[np.bool_]:
         return np.isnan(self.fault) & ~np.isnan(self.q)
 
     def alarm_rate(self) -> Estimate:
         """The share of frames that alarmed, among those that have a verdict."""
         stretches = np.array_split(self.fault[~np.isnan(self.fault)], _STRETCHES)
-        return ratio(np.array([(stretch.sum(), len(stretch)) for stretch in stretches]))
+        return _share_of_frames(np.array([(stretch.sum(), len(stretch)) for stretch in stretches]))
 
 
 def run(model: LoadedModel, table: Table) -> Run:
@@ -108,16 +104,9 @@ def run(model: LoadedModel, table: Table) -> Run:
     )
 
 
-def already_settled(model: LoadedModel) -> LoadedModel:
+def already_settled(model: LoadedModel, **changes: Any) -> LoadedModel:
     """Turn off the model's settling time, for rows that were picked as settled, among which a gap is no power-on."""
-    return LoadedModel(msgspec.structs.replace(cast("SensorsSpec", model.spec), settling=Settling()), model.graphs)
-
-
-def _without_memory(model: LoadedModel) -> LoadedModel:
-    """With every sample taken as steady, no evidence adds up from one injected window to the next."""
-    spec = cast("SensorsSpec", model.spec)
-    relations = spec.relations and msgspec.structs.replace(spec.relations, steady_step=1e100)
-    return LoadedModel(msgspec.structs.replace(spec, relations=relations), model.graphs)
+    return LoadedModel(msgspec.structs.replace(model.spec, settling=Settling(), **changes), model.graphs)
 
 
 @dataclass(frozen=True)
@@ -128,10 +117,10 @@ class Trials:
     """For each fault, sensor and window, this counts frames that named the sensor, that alarmed, and that had a Q."""
 
     def detection(self, fault: TrialFault) -> Estimate:
-        return ratio(self._units(fault)[:, 1:])
+        return _share_of_frames(self._units(fault)[:, 1:])
 
     def isolation(self, fault: TrialFault) -> Estimate:
-        return ratio(self._units(fault)[:, :2])
+        return _share_of_frames(self._units(fault)[:, :2])
 
     def _units(self, fault: TrialFault) -> Floats:
         """Whole windows are the units to resample. If they are too few, each sensor in each window is a unit."""
@@ -164,7 +153,9 @@ def inject(
 ) -> Trials:
     """Score each window, after the healthy rows before it, with each fault on each sensor in turn."""
     spec = cast("SensorsSpec", model.spec)
-    model = _without_memory(already_settled(model))
+    # With every sample taken as steady, no evidence adds up from one injected window to the next.
+    relations = spec.relations and msgspec.structs.replace(spec.relations, steady_step=1e100)
+    model = already_settled(model, relations=relations)
     lead = min(length, _PAPER_LEAD_ROWS) if isinstance(spec.recipe, PaperRecipe) else length
     excerpt = table.rows(np.add.outer(starts, np.arange(-lead, length)).ravel())
     channels_each = len(spec.channels) // len(spec.sensors)

@@ -190,10 +190,8 @@ def _probability_graph(model: _GapSafeClassifier, counters: Floats, fault_class:
     rows = builder.input("counters", np.float64, [ROWS, width])
     probability = model.classifier.add_to(builder, rows, fault_class)
     if model.needed:  # The product is 0, unless a needed column is NaN, which then makes the answer NaN.
-        nothing = builder.op(
-            "MatMul", builder.op("Gather", rows, model.needed, axis=1), np.zeros((len(model.needed), 1))
-        )
-        probability = builder.op("Add", probability, nothing)
+        needed = builder.op("Gather", rows, model.needed, axis=1)
+        probability = builder.op("Add", probability, builder.op("MatMul", needed, np.zeros((len(model.needed), 1))))
     builder.output(probability, np.float64, [ROWS, 1])
 
     real = subsample(counters, REAL_ROWS_PROVED)

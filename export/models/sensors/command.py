@@ -12,10 +12,9 @@ from export.models.train import NumberRange, TrainingJob, split_names, trainer_o
 from firmware_bridge.channels import channel_of
 from firmware_bridge.flags import PATH
 from training.columns import log_columns
-from training.sensors.bounds import pair_bounds
 from training.sensors.fit import fit_default, fit_linear, fit_paper
 from training.sensors.history import prepare
-from training.sensors.logs import read_sensors
+from training.sensors.logs import pair_bounds, read_sensors
 from training.sensors.partial import MAX_VARIABLES, MIN_VARIABLES, IntervalForm, Intervals
 from training.sensors.study import Method, study
 
@@ -82,17 +81,17 @@ def train_sensors(
     history = prepare(table, read_sensors(calibrate, job.options, table.channels) if calibrate else None)
 
     intervals = Intervals(form, None if suffixes else tolerance_percent / 100)
-    methods: dict[str, Method] = {}
-    if recipe == "paper" or (job.compare and MIN_VARIABLES <= len(table.channels) <= MAX_VARIABLES):
-        methods["the paper's recipe"] = partial(fit_paper, seed=job.seed, intervals=intervals, variables=variables)
-    if recipe == "residual":
-        methods = {"the default": partial(fit_default, seed=job.seed), **methods}
-    elif job.compare:
-        methods["the default"] = partial(fit_default, seed=job.seed)
-    if job.compare:
-        methods["a linear model"] = partial(fit_linear, seed=job.seed)
+    methods: dict[str, Method] = {
+        "the default": partial(fit_default, seed=job.seed),
+        "the paper's recipe": partial(fit_paper, seed=job.seed, intervals=intervals, variables=variables),
+        "a linear model": partial(fit_linear, seed=job.seed),
+    }
+    chosen = "the paper's recipe" if recipe == "paper" else "the default"
+    if not MIN_VARIABLES <= len(table.channels) <= MAX_VARIABLES and recipe != "paper":
+        del methods["the paper's recipe"]
+    methods = {chosen: methods[chosen], **(methods if job.compare else {})}
 
-    calibrated = next(iter(methods.values()))(history).calibrate(job.name)
+    calibrated = methods[chosen](history).calibrate(job.name)
     graphs = convert_sensors(calibrated, history.calibration.values)
     report = study(calibrated.spec, history, methods)
     job.finish(calibrated.spec, graphs, report, table)

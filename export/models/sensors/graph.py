@@ -48,7 +48,7 @@ def _edge_cases(spec: SensorsSpec, mean: Floats) -> Iterator[Floats]:
 def _residual_graph(scorer: ResidualScorer) -> onnx.ModelProto:
     model = scorer.model
     assert isinstance(model, KernelModel)  # The linear model is only compared, and never exported.
-    count, each_row = len(model.mean), np.array([1])
+    count, each_row = len(model.mean), [1]
     # The scores are never formed: with their weights they fold into one matrix on the kernel values.
     pull_matrix = (model.loadings * model.weights) @ model.loadings.T
     pull_offset = model.loadings @ ((1 - model.weights) * model.mean_scores)
@@ -90,7 +90,7 @@ def _partial_graph(scorer: PartialScorer, channels: int) -> onnx.ModelProto:
     points = graph.op("Div", graph.op("Sub", features, shared.mean), shared.sd)
 
     # From here on, arrays are indexed by model, row and basis row.
-    differences = graph.op("Sub", graph.op("Unsqueeze", points, np.array([1])), shared.basis)
+    differences = graph.op("Sub", graph.op("Unsqueeze", points, [1]), shared.basis)
     weights = np.tile([model.variable_weights for model in models], 2).T
     exponents = graph.op("MatMul", graph.op("Mul", differences, differences), -weights)
     kernel = graph.op("Exp", graph.op("Transpose", exponents, perm=[2, 0, 1]))
@@ -99,11 +99,11 @@ def _partial_graph(scorer: PartialScorer, channels: int) -> onnx.ModelProto:
         padded[:, : model.loadings.shape[1]] = model.loadings
     mean_kernels = np.array([model.mean_kernel for model in models])[:, None, :]
     scores = graph.op("Sub", graph.op("MatMul", kernel, loadings), mean_kernels @ loadings)
-    explained = graph.op("ReduceSumSquare", scores, np.array([2]), keepdims=0)
-    centring = graph.op("Mul", graph.op("ReduceMean", kernel, np.array([2]), keepdims=0), 2.0)
+    explained = graph.op("ReduceSumSquare", scores, [2], keepdims=0)
+    centring = graph.op("Mul", graph.op("ReduceMean", kernel, [2], keepdims=0), 2.0)
     q = graph.op("Transpose", graph.op("Sub", graph.op("Sub", 1 + mean_kernels.mean(axis=2), centring), explained))
 
-    partial_q, full_q = graph.op_with_outputs(2, "Split", q, np.array([variables, 1]), axis=1)
+    partial_q, full_q = graph.op_with_outputs(2, "Split", q, [variables, 1], axis=1)
     signatures = graph.cast(graph.op("Greater", partial_q, scorer.limits[:-1]), np.float64)
     incidence = incidence_matrix(variables)
     distances = graph.op("Gemm", signatures, 1 - 2 * incidence, incidence.sum(axis=0))
@@ -118,11 +118,11 @@ def _relations_graph(mixture: Mixture) -> onnx.ModelProto:
     # onnxruntime has Asinh and Sinh only in float32.
     scaled = graph.op("Div", graph.op("Sub", samples, axes.origin), axes.width)
     root = graph.op("Sqrt", graph.op("Add", graph.op("Mul", scaled, scaled), 1.0))
-    bent = graph.op("Mul", graph.op("Sign", scaled), graph.op("Log", graph.op("Add", graph.op("Abs", scaled), root)))
-    points = graph.op("Div", graph.op("Sub", bent, axes.mean), axes.sd)
+    asinh = graph.op("Mul", graph.op("Sign", scaled), graph.op("Log", graph.op("Add", graph.op("Abs", scaled), root)))
+    points = graph.op("Div", graph.op("Sub", asinh, axes.mean), axes.sd)
 
     # Arrays are indexed by state, row and the sensor left out. The last index leaves none out: it is the whole density.
-    by_state, by_sensor = np.array([0]), np.array([2])
+    by_state, by_sensor = [0], [2]
     diagonals = np.diagonal(mixture.precisions, axis1=1, axis2=2)[:, None]
     offsets = graph.op("Sub", points, mixture.centres[:, None])
     pulls = graph.op("MatMul", offsets, mixture.precisions)
@@ -140,20 +140,19 @@ def _relations_graph(mixture: Mixture) -> onnx.ModelProto:
     shares = graph.op("Gather", graph.op("Div", weights, totals), np.arange(count), axis=2)
     residuals = graph.op("ReduceSum", graph.op("Mul", shares, residuals), by_state, keepdims=0)
 
-    expected = graph.op(
-        "Min", graph.op("Max", graph.op("Sub", points, residuals), mixture.bounds[0]), mixture.bounds[1]
-    )
+    low, high = mixture.bounds
+    expected = graph.op("Min", graph.op("Max", graph.op("Sub", points, residuals), low), high)
     grown = graph.op("Exp", graph.op("Add", graph.op("Mul", expected, axes.sd), axes.mean))
-    unbent = graph.op("Mul", graph.op("Sub", grown, graph.op("Div", 1.0, grown)), axes.width / 2)
-    beyond = graph.op("Or", graph.op("Less", points, mixture.bounds[0]), graph.op("Greater", points, mixture.bounds[1]))
-    outside = graph.op("ReduceSum", graph.cast(beyond, np.float64), np.array([1]))
+    scaled_sinh = graph.op("Mul", graph.op("Sub", grown, graph.op("Div", 1.0, grown)), axes.width / 2)
+    beyond = graph.op("Or", graph.op("Less", points, low), graph.op("Greater", points, high))
+    outside = graph.op("ReduceSum", graph.cast(beyond, np.float64), [1])
     outputs = (
         graph.op("Gemm", residuals, mixture.to_errors, -mixture.usual_residuals @ mixture.to_errors),
         graph.op("MatMul", points, mixture.whitening),
-        graph.op("Add", unbent, axes.origin),
+        graph.op("Add", scaled_sinh, axes.origin),
         outside,
-        graph.op("Gather", likelihoods, np.array([count]), axis=1),
-        graph.op("Min", graph.op("ReduceMax", likelihoods, np.array([1])), graph.op("Sub", 1.0, outside)),
+        graph.op("Gather", likelihoods, [count], axis=1),
+        graph.op("Min", graph.op("ReduceMax", likelihoods, [1]), graph.op("Sub", 1.0, outside)),
     )
     graph.output(graph.op("Concat", *outputs, axis=1), np.float64, [ROWS, 3 * count + 3])
     return graph.model()

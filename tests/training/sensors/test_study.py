@@ -8,10 +8,10 @@ import pytest
 
 from tests.training.sensors.plant import CAR, HOUR, START_S, car, fleet, fleet_model, table_of, trained
 from training.report import ModelReport
-from training.sensors.excerpts import excerpt
 from training.sensors.fit import fit_default
 from training.sensors.history import prepare
 from training.sensors.lasting import Smallest
+from training.sensors.logs import excerpt
 from training.sensors.measurement import Measurement
 from training.sensors.report import add_measurement
 from training.sensors.study import study
