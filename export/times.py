@@ -1,6 +1,6 @@
 """Times as the workstation's pages and tables show them. A vehicle's clock may say anything."""
 
-import time
+from datetime import datetime, timedelta
 
 from firmware_bridge.timing import LAST_DATE_S, is_date
 
@@ -16,7 +16,8 @@ def calendar_time(time_s: float | None) -> float | None:
 
 
 def utc_text(time_s: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(time_s))
+    """Windows' own calls refuse the far dates that a wrong clock gives."""
+    return str(datetime(1970, 1, 1) + timedelta(seconds=time_s // 1))
 
 
 def calendar_text(time_s: float | None) -> str | None:

@@ -1,12 +1,15 @@
 """Writing files so that neither an error nor a power cut leaves half of one."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from firmware_bridge.errors import RoadwatchError
+
+_TRIES_ON_WINDOWS = 20
 
 
 def sync_folder(folder: Path) -> None:
@@ -36,10 +39,20 @@ def atomic_write(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
     sync_folder(path.parent)
+
+
+def _replace(new: Path, path: Path) -> None:
+    """Windows refuses while another program reads the old file, as a web server or a virus scanner does briefly."""
+    for _ in range(_TRIES_ON_WINDOWS if os.name == "nt" else 0):
+        with suppress(PermissionError):
+            new.replace(path)
+            return
+        time.sleep(0.1)
+    new.replace(path)
 
 
 def write_file(path: Path, data: bytes, mode: int = 0o666) -> None:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import edge  # noqa: F401  (turns onnxruntime's telemetry off before any test imports it)
+from firmware_bridge.errors import say_once
 from tests.support import roadwatch
 
 # Tests run side by side, and thread pools that spin would starve them.
@@ -15,6 +16,11 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def nothing_said_yet():
+    say_once.cache_clear()
 
 
 @pytest.fixture(scope="session")

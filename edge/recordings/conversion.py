@@ -17,7 +17,7 @@ from edge.recordings.plans import config_lines, describe_time
 from edge.recordings.reader import LogFiles
 from edge.recordings.recording import Recording
 from edge.recordings.sharing import EachAlone, share_out
-from edge.recordings.table_files import Cells, Part
+from edge.recordings.table_files import Cells, TablePart
 from edge.recordings.tables import TableRows, own_channels
 from edge.scoring.facts import SourceFacts
 from edge.scoring.history import History
@@ -103,7 +103,7 @@ class Conversion:
         """The lines of each read plan, and the first log that had it."""
         self._places = functools.cache(self._new_places)
 
-    def parts(self, files: LogFiles) -> Iterator[Part]:
+    def parts(self, files: LogFiles) -> Iterator[TablePart]:
         """Raises RoadwatchError and OSError."""
         for item in share_out(EachAlone(functools.partial(_read, files.track)), files, "Reading"):
             if isinstance(item, _RowsRead):
@@ -133,7 +133,7 @@ class Conversion:
         filled = (number for number, column in enumerate(self._columns) if column.values)
         return sorted(filled, key=lambda number: self._columns[number].is_text)
 
-    def _counted(self, read: _RowsRead) -> Part:
+    def _counted(self, read: _RowsRead) -> TablePart:
         places, columns = self._places(read.channels), dict[int | str, Cells]({"time": read.time_s})
         for number, _, _ in places:
             self._columns[number].is_expected |= not read.is_sparse
@@ -146,7 +146,7 @@ class Conversion:
             column.values += values
             column.lowest, column.highest = min(column.lowest, lowest), max(column.highest, highest)
         self.rows += read.rows
-        return Part(read.rows, columns)
+        return TablePart(read.rows, columns)
 
     def _new_places(self, channels: tuple[Channel, ...]) -> list[tuple[int, float, float]]:
         """Each channel's column, and its conversion to the unit that the column has from an earlier log."""

@@ -9,7 +9,7 @@ import msgspec
 
 from edge.recordings.output import event_line, printable
 from edge.recordings.replay import Replayed
-from edge.recordings.table_files import Cells, Part
+from edge.recordings.table_files import Cells, TablePart
 from edge.scoring.records import Event, FrameRecord, Record, encode_lines, verdicts_of
 
 _STATES = {True: "alarm", False: "normal", None: "unknown"}
@@ -19,9 +19,9 @@ def json_lines(block: Replayed) -> bytes:
     return encode_lines(block.records)
 
 
-def table_part(block: Replayed) -> Part:
+def table_part(block: Replayed) -> TablePart:
     """A row a record, with a column such as `methane.level` for each field."""
-    return Part(len(block.records), dict(_columns(msgspec.to_builtins(block.records))))
+    return TablePart(len(block.records), dict(_columns(msgspec.to_builtins(block.records))))
 
 
 def _columns(rows: Sequence[dict[str, Any]], prefix: str = "") -> Iterator[tuple[str, Cells]]:
@@ -37,7 +37,7 @@ def _columns(rows: Sequence[dict[str, Any]], prefix: str = "") -> Iterator[tuple
             yield prefix + name, Cells.of(values)
 
 
-class Tally(NamedTuple):
+class BlockTally(NamedTuple):
     frames: int
     states: dict[str, Counter[bool | None]]
     """By monitor, how many frames were in alarm, normal and unknown."""
@@ -53,15 +53,15 @@ def frames_and_events(records: Sequence[Record]) -> tuple[list[FrameRecord], lis
     return frames, events
 
 
-def tally(block: Replayed) -> Tally:
+def tally(block: Replayed) -> BlockTally:
     (frames, events), states = frames_and_events(block.records), {}
     for first in frames[:1]:
         field_of = dict(zip(first.__struct_encode_fields__, first.__struct_fields__, strict=True))
         states = {name: Counter(map(attrgetter(f"{field_of[name]}.alarm"), frames)) for name in verdicts_of(first)}
-    return Tally(len(frames), states, events)
+    return BlockTally(len(frames), states, events)
 
 
-def summary_lines(tallies: Iterable[Tally]) -> Iterator[str]:
+def summary_lines(tallies: Iterable[BlockTally]) -> Iterator[str]:
     """Each event as it comes, under its source's name, and then how many frames each monitor found in each state."""
     states: defaultdict[str, Counter[bool | None]] = defaultdict(Counter)
     frames = events = 0

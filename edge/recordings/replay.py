@@ -10,7 +10,7 @@ from edge.recordings.reader import LogFiles
 from edge.recordings.recording import Delivery, LogOptions, Recording
 from edge.recordings.sharing import Boundary, Item, Work, share_out
 from edge.recordings.tracks import zone_needed
-from edge.recordings.vehicles import Garage, Visit, with_ids
+from edge.recordings.vehicles import Garage, GarageVisit, with_ids
 from edge.scoring.facts import SourceFacts
 from edge.scoring.history import History
 from edge.scoring.monitor import Bundle
@@ -111,10 +111,10 @@ class _Replay(Work[Item]):
         if counted:
             yield self._digest(Replayed(self._leave(pipeline), pipeline, counted))
 
-    def receipt(self) -> list[Visit]:
+    def receipt(self) -> list[GarageVisit]:
         return self._garage.take_visits()
 
-    def accept(self, receipt: list[Visit]) -> bool:
+    def accept(self, receipt: list[GarageVisit]) -> bool:
         if is_sound := any(visit.was_scored for visit in receipt) and self._garage.adopt(receipt):
             self._unreadable = None
         return is_sound

@@ -37,7 +37,7 @@ class Cells(NamedTuple):
         return msgspec.json.decode(self.encoded, type=list)
 
 
-class Part(NamedTuple):
+class TablePart(NamedTuple):
     rows: int
     columns: Mapping[Any, Cells]
     """A column that is absent is empty."""
@@ -56,7 +56,7 @@ class TableFile:
         if self._is_parquet and not importlib.util.find_spec("pyarrow"):
             raise RoadwatchError('Parquet needs the workstation install. Write a .csv, or pip install ".[train]"')
 
-    def write(self, parts: Iterable[Part], headings: Callable[[], Mapping[Any, str]] | None = None) -> None:
+    def write(self, parts: Iterable[TablePart], headings: Callable[[], Mapping[Any, str]] | None = None) -> None:
         """`headings` is asked, after the last part, which columns to write. By default each is under its key."""
         kinds: dict[Any, Kind] = {}
         with tempfile.TemporaryFile() as spool:
@@ -71,20 +71,20 @@ class TableFile:
             else:
                 self._write_csv(filled, names)
 
-    def _write_csv(self, parts: Iterable[Part], names: Mapping[Any, str]) -> None:
+    def _write_csv(self, parts: Iterable[TablePart], names: Mapping[Any, str]) -> None:
         self._file.write(b",".join(map(_csv_text, names.values())) + b"\n")
         for rows, columns in parts:
             cells = [_csv_cells(columns[key]) if key in columns else [b""] * rows for key in names]
             self._file.write(b"\n".join(map(b",".join, zip(*cells, strict=True))) + b"\n")
 
-    def _write_parquet(self, parts: Iterator[Part], names: Mapping[Any, str], kinds: Mapping[Any, Kind]) -> None:
+    def _write_parquet(self, parts: Iterator[TablePart], names: Mapping[Any, str], kinds: Mapping[Any, Kind]) -> None:
         import pyarrow as pa
         from pyarrow import parquet
 
         types = {"bool": pa.bool_(), "int": pa.int64(), "text": pa.string()}
         schema = pa.schema([(name, types.get(kinds.get(key, "empty"), pa.float64())) for key, name in names.items()])
 
-        def array(part: Part, key: Any, of_type: Any) -> Any:
+        def array(part: TablePart, key: Any, of_type: Any) -> Any:
             values = part.columns[key].values() if key in part.columns else [None] * part.rows
             return pa.array(map(_as_text, values) if of_type == pa.string() else values, of_type)
 

@@ -10,7 +10,7 @@ from edge.monitors.air.trips import COUNTERS, SHORTEST_S
 from edge.recordings.output import printable
 from edge.recordings.recording import LogOptions
 from edge.recordings.replay import replay
-from edge.recordings.table_files import Cells, Part, TableFile
+from edge.recordings.table_files import Cells, TableFile, TablePart
 from edge.scoring.monitor import Bundle, LoadedModel
 from firmware_bridge.errors import RoadwatchError
 
@@ -32,5 +32,5 @@ def write_trips(paths: Sequence[Path], options: LogOptions, table: TableFile | N
         )
     if table:
         columns = map(Cells.of, zip(*rows, strict=True))
-        table.write([Part(len(rows), dict(zip(("time", "truck", *COUNTERS), columns, strict=True)))])
+        table.write([TablePart(len(rows), dict(zip(("time", "truck", *COUNTERS), columns, strict=True)))])
     return account

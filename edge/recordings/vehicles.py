@@ -72,7 +72,7 @@ class Vehicles:
             self._spans_s = self._spans_s | {channels: spans_s}
 
 
-class Visit(msgspec.Struct):
+class GarageVisit(msgspec.Struct):
     """One unbroken stretch of one vehicle's logs, with what its monitors knew before and after."""
 
     vehicle_id: str = ""
@@ -89,14 +89,16 @@ class Garage:
     """What the monitors know of each vehicle, between its visits."""
 
     def __init__(self) -> None:
-        self.visit = Visit()
+        self.visit = GarageVisit()
         self._vehicles, self._states = Vehicles(), dict[str | int, SavedStates]()
         self._vehicle: str | int | None = None
-        self._visits: list[Visit] = []
+        self._visits: list[GarageVisit] = []
 
-    def enter(self, vehicle_id: str, channels: tuple[Channel, ...], start_s: float | None, *, is_log: bool) -> Visit:
+    def enter(
+        self, vehicle_id: str, channels: tuple[Channel, ...], start_s: float | None, *, is_log: bool
+    ) -> GarageVisit:
         self._vehicle = vehicle_id or self._vehicles.start(channels, start_s)
-        self.visit = Visit(vehicle_id, channels, start_s, is_log, self._states.get(self._vehicle, {}))
+        self.visit = GarageVisit(vehicle_id, channels, start_s, is_log, self._states.get(self._vehicle, {}))
         return self.visit
 
     def leave(self, states: SavedStates) -> None:
@@ -109,11 +111,11 @@ class Garage:
         self._visits.append(visit)
         self._vehicle = None
 
-    def take_visits(self) -> list[Visit]:
+    def take_visits(self) -> list[GarageVisit]:
         visits, self._visits = self._visits, []
         return visits
 
-    def adopt(self, visits: Iterable[Visit]) -> bool:
+    def adopt(self, visits: Iterable[GarageVisit]) -> bool:
         """Take on the visits of another garage, if each began with the states that it would have had here."""
         as_it_was = copy(self._vehicles), self._states.copy()
         for visit in visits:
@@ -124,7 +126,7 @@ class Garage:
             self._remember(vehicle, visit)
         return True
 
-    def _remember(self, vehicle: str | int, visit: Visit) -> None:
+    def _remember(self, vehicle: str | int, visit: GarageVisit) -> None:
         self._states[vehicle] = visit.after
         if not visit.vehicle_id:
             for span_s in visit.spans_s:

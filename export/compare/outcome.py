@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from edge.recordings.digests import Tally, tally
+from edge.recordings.digests import BlockTally, tally
 from edge.recordings.reader import LogFiles
 from edge.recordings.replay import NothingScoredError, Replayed, replay_shared
 from edge.scoring.monitor import Bundle
@@ -29,7 +29,7 @@ class Episode:
 class _Seen(NamedTuple):
     log: str
     start: Place
-    tally: Tally
+    tally: BlockTally
     open_ids: list[str]
     """The alarms of the block's own vehicle that are open after it."""
 

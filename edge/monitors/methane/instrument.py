@@ -1,6 +1,5 @@
 """Marks for frames on which the analyser reports trouble, or has left a set point."""
 
-import logging
 import math
 from collections.abc import Iterable, Sequence
 from itertools import compress
@@ -9,9 +8,8 @@ from edge.monitors.methane.verdict import Mark, MethaneVerdict
 from edge.scoring.facts import USUAL_NORMAL_STATUS
 from edge.scoring.monitor import Context
 from firmware_bridge.channels import channel_of, name_key
+from firmware_bridge.errors import say_once
 from firmware_bridge.frames import Channel
-
-_log = logging.getLogger(__name__)
 
 
 class InstrumentChecks:
@@ -25,7 +23,7 @@ class InstrumentChecks:
 
         for name in (*facts.normal_status, *facts.set_points):
             if not context.column_of(channel(name)):
-                _log.warning("The methane source has no column %r, so its status or set point is not checked.", name)
+                say_once(f"The methane source has no column {name!r}, so its status or set point is not checked.")
         status = {channel(name): values for name, values in (usual | facts.normal_status).items()}
         normal = {key: frozenset(values) for key, values in status.items() if context.column_of(key)}
         set_points = {channel(name): set_point for name, set_point in facts.set_points.items()}

@@ -1,6 +1,5 @@
 """A methane model, and one source's readings through its level, marks, F-OE graph and plumes."""
 
-import logging
 import math
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
@@ -21,12 +20,11 @@ from edge.scoring.monitor import Context, ModelSpec, Monitor, Name, Readings, Ro
 from edge.scoring.records import Verdict
 from edge.scoring.runtime import Graph, GraphError
 from firmware_bridge.channels import CH4, LATITUDE, POSITION, SPEED, name_key
+from firmware_bridge.errors import say_once
 from firmware_bridge.frames import Channel, Floats
 
 FOE_GRAPH = "foe"
 """It takes a row of the model's channels, and gives a score for each class: all NaN if an input is missing."""
-
-_log = logging.getLogger(__name__)
 
 
 class _Windows(NamedTuple):
@@ -112,7 +110,7 @@ def _is_speed_of_wind(context: Context) -> bool:
     if not column or is_stated or name_key(column.name) != SPEED.name:
         return False
     if is_wind := all(context.column_of(Channel(name)) for name in "UV"):
-        _log.warning("%r stands beside U and V, so it is taken as the wind's. The track gives the speed.", column.name)
+        say_once(f"{column.name!r} stands beside U and V, so it is taken as the wind's. The track gives the speed.")
     return is_wind
 
 

@@ -84,7 +84,9 @@ def _terms_by_clips(repo: Path, reports: Path | None, plan: Plan, new: Bundle) -
 @_percent_option
 @flags_of(Terms, "term_changes")
 @reports_option
-@click.option("--force", is_flag=True, help="Go on even though it does worse on the labelled clips.")
+@click.option(
+    "--force", is_flag=True, help="Go on even though it does worse on the labelled clips, or is being rejected."
+)
 def publish(
     repo: Path,
     bundle: Path,
@@ -112,7 +114,7 @@ def publish(
             plan = planning.with_percent(plan, version, percent)
         _warn_of_lost_monitors(plan, version)
         publisher.store_bundle(data)
-        _sign(publisher, plan, repo, reports, force=False)
+        _sign(publisher, plan, repo, reports, force)
     _say_reach(plan, version)
     if not planning.find_release(plan, version).percent:
         command = shlex.join(["roadwatch", "fleet", "rollout", str(repo), "--keys", str(keys), f"--version={version}"])

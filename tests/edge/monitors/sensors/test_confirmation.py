@@ -126,7 +126,7 @@ def test_readings_that_leave_their_range_together_are_one_fault_of_the_machine()
         raised.id,
     )
     assert all(verdict.fault for verdict in verdicts[620:1200])
-    assert np.mean([verdict.sensor is None for verdict in verdicts[620:1200]]) > 0.9
+    assert {verdict.sensor for verdict in verdicts[620:1200] if len(verdict.moved) > 1} == {None}
 
 
 def test_a_reading_that_no_other_follows_is_blamed_together_with_what_it_measures():
