@@ -4,6 +4,7 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import urllib.request
 from contextlib import closing
 

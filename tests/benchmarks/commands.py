@@ -20,6 +20,7 @@ import can
 import lightgbm
 import numpy as np
 import openpyxl
+import pandas as pd
 
 from firmware_bridge.channels import POSITION
 from firmware_bridge.emulator.writers import make_writer
@@ -61,6 +62,10 @@ def _workbook(path, rows):
     book.save(path)
 
 
+def _parquet(path, rows):
+    pd.DataFrame(drive(rows), columns=_HEADINGS).to_parquet(path)
+
+
 def _nmea(path, rows):
     writer = make_writer("nmea", POSITION, timed=True, stream_id=0)
     path.write_bytes(b"".join(writer.frame([lat, lon, 1, 8], time_s) for time_s, lat, lon, _ in drive(rows)))
@@ -86,6 +91,7 @@ WRITERS = {
     "drive.csv": _CSV,
     "drive.csv.gz": _CSV,
     "drive.xlsx": _workbook,
+    "drive.parquet": _parquet,
     "toa5.dat": _text(
         '"TOA5","Van"\n"TIMESTAMP","Latitude","Longitude","CH4"\n"TS","degrees","degrees","ppm"\n"","Smp","Smp","Avg"\n',
         lambda t, lat, lon, ppm: f'"{_moment(t)}",{lat},{lon},{ppm}',
@@ -162,6 +168,8 @@ COMMANDS = {
     "`score`, CSV": _score("drive.csv"),
     "`score`, gzipped CSV": _score("drive.csv.gz"),
     "`score`, Excel": _score("drive.xlsx"),
+    "`score`, Parquet": _score("drive.parquet"),
+    "`score` into CSV": lambda files: ("score", files["drive.csv"], "-o", "records.csv"),
     "`score`, TOA5": _score("toa5.dat"),
     "`score`, ICARTT": _score("drive.ict"),
     "`score`, JSON Lines": _score("drive.jsonl"),
@@ -173,6 +181,7 @@ COMMANDS = {
     "`score`, CAN from ASC": _score("bus.asc"),
     "`score`, CAN from BLF": _score("bus.blf"),
     "`convert`, CSV": lambda files: ("convert", files["drive.csv"], "-o", "clean.csv"),
+    "`convert` into Parquet": lambda files: ("convert", files["drive.csv"], "-o", "clean.parquet"),
     "`convert`, CAN from candump": lambda files: ("convert", files["bus.log"], "-o", "clean.csv"),
     "`map`, the public survey": lambda files: ("map", *files.survey(), "-o", "map.html"),
     "`compare`, the engine's test log": lambda files: (
