@@ -205,8 +205,9 @@ class Daemon:
     def _shut_down(self) -> None:
         notify(b"STOPPING=1")
         # A port that was resting may hold frames that came before the signal.
-        for descriptor in select.select(list(self._open), (), (), 0)[0] if self._frames_left else ():
-            self._read(self._open[descriptor])
+        for descriptor, source in list(self._open.items()) if self._frames_left else ():
+            if source.rests_until_s > -math.inf and select.select([descriptor], (), (), 0)[0]:
+                self._read(source)
         for source in self._sources:
             self._take(source, source.release(time.monotonic()), time.monotonic())
         self._scorer.tick()  # This lets the frames of the last second count towards a bundle's probation.

@@ -183,7 +183,7 @@ class _Worker(NamedTuple):
         gc.set_threshold(10_000)
         said: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
         logging.basicConfig(handlers=[QueueHandler(said)], format="%(message)s", level=logging.INFO, force=True)
-        with suppress(Exception):
+        with suppress(errors.RoadwatchError, OSError):  # The first process meets the same error in its turn.
             self._make_pieces(said)
 
     def _make_pieces(self, said: "queue.SimpleQueue[logging.LogRecord]") -> None:

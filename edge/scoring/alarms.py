@@ -215,6 +215,14 @@ class _Closing(AlarmEvent, kw_only=True):
     def describe(self) -> str:
         return f"{super().describe()} (it was: {self.title})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its type is made on demand, so another process cannot find that by name."""
+        return _closing, (msgspec.structs.asdict(self),)
+
+
+def _closing(fields: dict[str, Any]) -> AlarmEvent:
+    return _closing_type(*fields)(**fields)
+
 
 @functools.cache
 def _closing_type(*subject_fields: str) -> Callable[..., AlarmEvent]:

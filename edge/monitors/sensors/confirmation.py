@@ -36,6 +36,7 @@ class Confirmer:
         self._roughness_limits = np.array([tolerance.roughness_limit for tolerance in self._spec.tolerances])
         self._noise_samples = max(self._tuning.rough_samples, self._spec.windows[0])
         self._frames: list[list[float]] = []
+        self._out_of_range: list[list[float]] = []
         self._start_s: float | None = None
         self._still: set[int] = set()
         self._suspicious = self._unfamiliar = self._explained = False
@@ -74,8 +75,10 @@ class Confirmer:
                 verdict.fault, verdict.sensor, verdict.rule, verdict.reason = None, None, None, UNFAMILIAR
             events = faults.observe(verdict, time_s, number)
             # While the machine itself has changed, no reading can be held against another.
-            if sample and len(verdict.moved.keys() - faults.open) < 2 and MACHINE not in faults.open:
-                events += self.take(sample, alarming=bool(verdict.fault) and faults.has_lasted)
+            is_due = sample or verdict.fault or self._out_of_range
+            if is_due and len(verdict.moved.keys() - faults.open) < 2 and MACHINE not in faults.open:
+                events += self._check_range(frame, verdict)
+                events += self.take(sample, alarming=bool(verdict.fault) and faults.has_lasted) if sample else []
         verdict.baseline_percent = self._baseline_percent
         if faults.open:
             verdict.confirmed = tuple(filter(None, faults.open))
@@ -108,7 +111,6 @@ class Confirmer:
         if alarming:
             for sensor in self._stuck.past_limit(self._tuning.stuck_limits, self._tuning.stuck_limits_at_rest):
                 events += self._raise_sudden(sensor, "stuck", self._stuck.last[sensor])
-            events += self._check_range(sample)
         if self._is_news(sample):
             self._samples.add(np.append(sample.values, sample.time_s), learning=not self._faults.open)
             events += self._check_when_due(sample, alarming=alarming)
@@ -137,9 +139,13 @@ class Confirmer:
             ignored |= missing[-self._tuning.steady_samples :].mean(axis=0) > 0.5
         return ignored
 
-    def _check_range(self, sample: Sample) -> list[Event]:
+    def _check_range(self, frame: list[float], verdict: SensorsVerdict) -> list[Event]:
         """The other sensors must disagree, since a vehicle may simply go faster than any in training did."""
-        lowest, highest = self._relations.ranges
+        self._out_of_range = [*self._out_of_range, frame] if verdict.rule == "range" else []
+        if len(self._out_of_range) < self._faults.persistence_frames:
+            return []
+        lowest, highest = ranges = self._relations.ranges
+        sample, self._out_of_range = Sample.of(self._out_of_range, ranges, None, True), []
         if not (beyond := ((sample.values < lowest) | (sample.values > highest)) & ~self._faulty()).any():
             return []
         sensor, answer = int(beyond.argmax()), self._relations.answer(sample.values[None], self._faulty())
@@ -207,6 +213,7 @@ class Confirmer:
 
     def _raise(self, fault: SensorFaultRaised, error: float, tainted_samples: int) -> list[Event]:
         self._samples.end_stretch(0 if self._faults.open else max(len(self._samples.recent) - tainted_samples, 0))
+        self.store()
         evidence = {"kind": fault.kind, "error": error}
         return self._faults.alarms.found(fault.sensor or "", fault, evidence=evidence, is_news=True)
 

@@ -1,5 +1,6 @@
 """Whether the recent samples have left the vehicle's baseline, and which one sensor explains that."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -51,8 +52,10 @@ class Diagnostician:
     def diagnose(self, ignored: Mask, windows: Sequence[int], learning: bool) -> Diagnosis | None:
         """The fault that the recent samples confirm, if any."""
         worst: dict[bool, tuple[float, Reference, Floats, int]] = {}
+        references = functools.cache(lambda unlearnt: list(self._references(ignored, unlearnt)))
         for window in (window for window in windows if window <= len(self._samples.recent)):
-            for reference in self._references(ignored, window, learning):
+            trusted = round(self._tuning.trusted_share * (len(self._samples.recent) - window))
+            for reference in references(max(min(trusted, BASELINE_SAMPLES - self._samples.learnt), 0) * learning):
                 excess = np.abs(self._departure(reference, window)) / self._limits(reference, window)
                 if excess.max() > worst.get(against_fleet := not reference.samples, (1,))[0]:
                     worst[against_fleet] = excess.max(), reference, excess, window
@@ -65,7 +68,7 @@ class Diagnostician:
             (each for each in self._windows[1:] if self._relations.limits(each)[sensor] < half), self._windows[-1]
         )
         values = self._samples.recent.values[-window:]
-        reference = next((each for each in self._references(ignored, window, False) if not each.ignored[sensor]), None)
+        reference = next((each for each in self._references(ignored, 0) if not each.ignored[sensor]), None)
         if (
             not reference
             or len(values) < window
@@ -88,10 +91,9 @@ class Diagnostician:
         errors = answers.errors[answers.explained]
         return (interquartile_mean(errors) if 2 * len(errors) > window else np.nan) - reference.errors
 
-    def _references(self, ignored: Mask, window: int, learning: bool) -> Iterator[Reference]:
-        """The vehicle's own past before the window; then the fleet, until that past is whole and within its spread."""
+    def _references(self, ignored: Mask, unlearnt: int) -> Iterator[Reference]:
+        """The baseline with the first recent samples; then the fleet, until that is whole and within its spread."""
         baseline, recent, learnt = self._samples.baseline, self._samples.recent, self._samples.learnt
-        unlearnt = max(min(len(recent) - window, BASELINE_SAMPLES - learnt), 0) * learning
         if learnt + unlearnt >= self._windows[0]:
             unknown = ignored | (np.isnan(np.concatenate([baseline.values, recent.values[:unlearnt]])).mean(0) > 0.5)
             own = Answers(

@@ -21,7 +21,7 @@ class Faults:
         self.start_s: float | None = None
         """When the current run of alarms began."""
         self.q: float | None = None
-        self._confirmable, self._persistence_frames = confirmable, persistence_frames
+        self._confirmable, self.persistence_frames = confirmable, persistence_frames
         self._blamed: list[tuple[SensorsVerdict, float | None]] = []
         self.has_lasted = False
         self._noticed_at: dict[str | None, int] = {}
@@ -38,14 +38,14 @@ class Faults:
         if not verdict.fault:
             self.interrupt()
             recovering = (name for name in unconfirmed if name not in verdict.missing)  # Silence is no recovery.
-            hold_off = HoldOff(close_after=self._persistence_frames)
+            hold_off = HoldOff(close_after=self.persistence_frames)
             return [event for name in recovering for event in self.alarms.passed(name, hold_off)]
         for name in unconfirmed:
             self.alarms.still_holds(name)
         if not (self._blamed or self.has_lasted):
             self.start_s = time_s
         self._blamed.append((verdict, time_s))
-        return self._end_run(frame) if len(self._blamed) >= self._persistence_frames else []
+        return self._end_run(frame) if len(self._blamed) >= self.persistence_frames else []
 
     def _end_run(self, frame: int) -> list[Event]:
         """The sensor that most frames blamed. While a fault is open, a second one takes every frame's blame."""

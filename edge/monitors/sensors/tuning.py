@@ -22,6 +22,8 @@ class Tuning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """One state counts for no more than this. An hour at idle is one observation, and not an hour's worth."""
     tainted_samples: Count = 40
     """The samples before a sudden fault are not learnt, as it may have begun among them."""
+    trusted_share: Share = 0.6
+    """Of the samples before a window, only this first share is taken for healthy, as the rest may hold its start."""
     most_missing_share: Share = 0.25
     neighbour_width: Positive = 0.05
     offset_handicap: float = 0.25

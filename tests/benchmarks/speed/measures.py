@@ -26,7 +26,7 @@ _USUAL_FRAMES = 400  # It is so slow that more would only take time.
 _QUIET_FRAMES = 25
 _PACED_RATES_HZ, _PACED_S = (10, 100), 8
 _LATENCY_FRAMES = 200
-_MANY_LOGS, _MANY_FRAMES = 300, 900_000
+_VEHICLES, _LOGS_A_VEHICLE, _FRAMES_A_VEHICLE = 10, 30, 60_000
 
 
 def _beside(ours, theirs, spec=",.0f"):
@@ -179,14 +179,15 @@ def score(folder, streams, _data):
 
 
 def many_logs(folder, streams, _data):
-    """Each set of public logs, cut into 300 files. The careful script reads the same rows as one file."""
+    """Ten vehicles drive the same public logs, in 30 files each. The careful script reads all as one file."""
     rows, logs = [], folder / "many"
     for stream in streams[::2]:
         logs.mkdir()
-        frames = stream.frames * max(_MANY_FRAMES // len(stream.frames), 1)
-        for number, rows_of_one in enumerate(np.array_split(np.arange(len(frames)), _MANY_LOGS)):
-            own = frames[rows_of_one[0] : rows_of_one[-1] + 1]
-            (logs / f"{number:03}.log").write_bytes(stream.preamble + b"".join(own))
+        each = min(len(stream.frames), _FRAMES_A_VEHICLE) // _LOGS_A_VEHICLE
+        for vehicle, number in np.ndindex(_VEHICLES, _LOGS_A_VEHICLE):
+            own = stream.frames[number * each : (number + 1) * each]
+            (logs / f"{vehicle}-{number:02}.log").write_bytes(stream.preamble + b"".join(own))
+        frames = stream.frames[: each * _LOGS_A_VEHICLE] * _VEHICLES
         (whole := folder / "large.log").write_bytes(stream.preamble + b"".join(frames))
         careful_s = score_file([*PEER, "careful", folder, stream.monitor, "text", whole])[0]
         bundle = folder / "all.bundle"
@@ -200,7 +201,7 @@ def many_logs(folder, streams, _data):
             cells = f"{two_s:.1f}", _beside(two_s, one_s, ".1f"), _beside(two_s, careful_s, ".1f") * (name == "score")
             rows.append([f"`{name}`, {stream.monitor}, {len(frames):,} rows", *cells])
         shutil.rmtree(logs)
-    return markdown_table([f"{_MANY_LOGS} logs, s", "Two processors", "One", "careful"], rows)
+    return markdown_table([f"{_VEHICLES * _LOGS_A_VEHICLE} logs, s", "Two processors", "One", "careful"], rows)
 
 
 def training(folder, _streams, data):

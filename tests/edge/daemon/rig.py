@@ -164,7 +164,9 @@ class Broker:
         prepare(client)
         client.on_connect = lambda *_: subscribed.is_set() or client.subscribe("#", qos=1)
         client.on_subscribe = lambda *_: subscribed.set()
-        client.on_message = lambda _, __, message: self.messages.append((message.topic, json.loads(message.payload)))
+        client.on_message = lambda _, __, new: (
+            new.payload and self.messages.append((new.topic, json.loads(new.payload)))
+        )
         client.reconnect_delay_set(0.2, 0.2)
         client.connect("127.0.0.1", self.port)
         client.loop_start()

@@ -131,6 +131,12 @@ def test_shares_end_between_vehicles_and_small_logs_or_pipes_get_no_workers(tmp_
     assert sharing.shares_of([*paths, Path(os.devnull)], 2) == [range(41)]
 
 
+def test_events_that_close_a_fault_pass_from_a_worker_into_the_summary(tmp_path):
+    logs = write_logs(tmp_path / "logs", rows=12_000, stuck=[10])
+    alone, shared = (roadwatch("score", logs, "--summary", "--jobs", count).stdout for count in (1, 2))
+    assert (shared, "fault cleared" in shared) == (alone, True)
+
+
 @pytest.mark.parametrize("command", ["score -o out.csv", "convert -o out.csv", "map -o out.geojson"])
 def test_each_command_writes_the_same_file_on_any_number_of_processors(command, tmp_path):
     logs, written = write_logs(tmp_path / "logs", rows=12_000), []

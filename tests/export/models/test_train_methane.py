@@ -76,7 +76,7 @@ def test_the_public_survey_meets_the_papers_accuracy_and_its_model_fits_as_estim
     with chromium() as browser:
         level, foe_level = assert_reads_on_a_phone(browser, tmp_path / "model/report.html")
     assert level.startswith("Deploy it, and act on its methane level.")
-    assert re.match(r"Do not act on foe_level.\s+On unseen days.* worse than guessing", foe_level)
+    assert re.match(r"Do not act on its second opinion.\s+On unseen days.* worse than guessing", foe_level)
     roadwatch("export", tmp_path / "model", "-o", tmp_path / "survey.bundle")
     with open_archive(tmp_path / "survey.bundle") as archive:
         assert archive.manifest.memory_mib == pytest.approx(float(re.search(r"about ([\d.]+) MiB", said)[1]), rel=0.3)
