@@ -130,6 +130,17 @@ def _bare_key(channel: Channel) -> str:
     return name_key(match["name"] if match else channel.name)
 
 
+@functools.lru_cache(maxsize=4)
+def _places_by_name(columns: tuple[Channel, ...]) -> tuple[dict[str, int], dict[str, int]]:
+    """By exact and by loose name. Each monitor searches a source's columns many times, and again for every log."""
+    last_to_first = list(enumerate(columns))[::-1]
+    exact = {column.name: index for index, column in last_to_first}
+    loose = {_bare_key(column): index for index, column in last_to_first}
+    loose |= {name_key(column.name + column.unit): index for index, column in last_to_first}
+    loose |= {name_key(column.name): index for index, column in last_to_first}
+    return exact, loose
+
+
 def find_column(wanted: Channel, columns: Sequence[Channel]) -> int | None:
     """The column that holds a channel: by its exact name, else however that is spelled, else by another name."""
     return find_columns([wanted], columns)[0]
@@ -139,11 +150,7 @@ def find_columns(wanted: Sequence[Channel], columns: Sequence[Channel]) -> list[
     """`find_column` for many channels, with one pass over the columns."""
     if not wanted:
         return []
-    last_to_first = list(enumerate(columns))[::-1]
-    exact = {column.name: index for index, column in last_to_first}
-    loose = {_bare_key(column): index for index, column in last_to_first}
-    loose |= {name_key(column.name + column.unit): index for index, column in last_to_first}
-    loose |= {name_key(column.name): index for index, column in last_to_first}
+    exact, loose = _places_by_name(tuple(columns))
 
     def find(channel: Channel) -> int | None:
         if channel.name in exact:

@@ -75,6 +75,7 @@ class _Replay(Work[Item]):
     ) -> None:
         self._bundle, self._track, self._digest, self._is_lenient = bundle, track, digest, is_lenient
         self._garage = Garage()
+        self._readable: object = None
         self._unreadable: str | None = "The logs hold no frames."
 
     def run(self, recordings: Iterable[Recording]) -> Iterator[Item | Boundary]:
@@ -140,12 +141,15 @@ class _Replay(Work[Item]):
     def _passes_over(self, recording: Recording, first: Delivery) -> bool:
         """Whether no monitor can read a log that was found in a folder. For one that was named, that is an error."""
         source, block, _ = first
+        if (setup := (block.layout, recording.facts.get(source))) == self._readable:  # Most logs are like the last.
+            return False
         trial = Pipeline(self._bundle, recording.facts)
         trial.connect(source, block.layout)
         # A journal's first source may only lend positions to the others.
         if trial.monitors_of(source) or block.arrival_s is not None:
             if self._track and block.layout.zone_assumed:
                 raise zone_needed(source)
+            self._readable = setup if trial.monitors_of(source) else None
             return False
         if not (recording.optional or self._is_lenient):
             raise BindingError(trial.explain_unread(source))
