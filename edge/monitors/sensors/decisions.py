@@ -65,7 +65,7 @@ class ResidualDecision:
             row[sensor] = row[count + sensor] = 0.0
         q = self._q = self._q + self._q_rate * (row[-1] - self._q)
         averages = self.averages = list(map(add, map(mul, self._kept, self.averages), row))
-        if max(averages) <= 1 and min(averages[:count] + averages[2 * count :]) >= -1:
+        if max(averages) <= 1 and (min(averages) >= -1 or min(averages[:count] + averages[2 * count :]) >= -1):
             return SensorsVerdict(False, None, q, self._q_limit)
         levels = zip(self._sensors, averages[2 * count :], strict=False)
         if moved := {name: "high" if level > 0 else "low" for name, level in levels if abs(level) > 1}:

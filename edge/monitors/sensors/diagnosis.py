@@ -11,7 +11,8 @@ from edge.monitors.sensors.relations import Answers, Mask, Relations, interquart
 from edge.monitors.sensors.samples import BASELINE_SAMPLES, Samples
 from firmware_bridge.frames import Floats
 
-_MOST_SUSPECTS, _SIZING_ROUNDS, _LARGEST_STEP = 6, 4, 10.0  # These bound the work of one diagnosis.
+# These bound the work of one diagnosis.
+_MOST_SUSPECTS, _SIZING_ROUNDS, _SIZED_WITHIN, _LARGEST_STEP = 6, 4, 0.01, 10.0
 
 
 class Reference(NamedTuple):
@@ -146,6 +147,8 @@ class Diagnostician:
                     self._relations.corrected(values, sensor, kind, error), reference.ignored
                 )
                 left = interquartile_mean(answers.errors) - reference.errors
+                if abs(left[sensor]) < _SIZED_WITHIN * abs(error):
+                    break
             if (np.abs(left) <= limits).all() and ((answers.likelihood >= 0) & (answers.outside == 0)).mean() > 0.5:
                 doubt = self._tuning.offset_handicap * (kind != kinds[0]) + np.sum((left / limits) ** 2)
                 yield _Explanation(self._score(answers, reference) - doubt, sensor, kind, error)
