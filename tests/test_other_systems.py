@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -42,7 +43,9 @@ def test_the_demo_trains_exports_and_scores_and_each_workstation_command_runs_on
         "probe --help",
     ):
         assert roadwatch(*command.split(), **elsewhere).stdout or "convert" in command
-    assert "frames" in roadwatch("score", PROJECT / "tests/samples/v2/state", "--summary", **elsewhere).stdout
+    # SQLite leaves files beside a journal that it reads, so the sample is copied.
+    state = shutil.copytree(PROJECT / "tests/samples/v2/state", elsewhere["cwd"] / "stored-state")
+    assert "frames" in roadwatch("score", state, "--summary", **elsewhere).stdout
 
 
 def test_workers_that_start_afresh_give_the_same_records(elsewhere, demo_folder, tmp_path):
