@@ -15,9 +15,13 @@ def calendar_time(time_s: float | None) -> float | None:
     return time_s if is_date(time_s) else None
 
 
+def utc_moment(time_s: float) -> datetime:
+    """The date has no zone. Windows' own calls refuse the far dates that a wrong clock gives."""
+    return datetime(1970, 1, 1) + timedelta(seconds=time_s)
+
+
 def utc_text(time_s: float) -> str:
-    """Windows' own calls refuse the far dates that a wrong clock gives."""
-    return str(datetime(1970, 1, 1) + timedelta(seconds=time_s // 1))
+    return str(utc_moment(time_s // 1))
 
 
 def calendar_text(time_s: float | None) -> str | None:

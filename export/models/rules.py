@@ -1,7 +1,6 @@
 """A fleet's own limits and names for trouble codes, from a TOML file to the parts of a bundle."""
 
 import csv
-import functools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -69,8 +68,7 @@ def read_rules(path: Path, trained_on: Sequence[Channel]) -> list[ConvertedModel
     """Raises RoadwatchError, or OSError."""
     file = load_toml(path, _RulesFile)
     rules = {rule.name: rule for rule in SHIPPED_RULES}
-    load_once = functools.cache(load_dbc)
-    signals = [(m.name, signal.name) for m in load_once(file.dbc).messages for signal in m.signals] if file.dbc else []
+    signals = [(m.name, signal.name) for m in load_dbc(file.dbc).messages for signal in m.signals] if file.dbc else []
     named = _signals_named(file, signals)
     known = [*Dbc(file.dbc, named).channels] if file.dbc and named else []
     known += [*map(channel_of, file.channels), *_BUILT_IN, *trained_on]
@@ -83,7 +81,7 @@ def read_rules(path: Path, trained_on: Sequence[Channel]) -> list[ConvertedModel
         names: dict[str, str] = {}
         for table in filter(None, [file.dbc, *file.codes_from]):
             is_dbc = table == file.dbc or table.suffix.lower() == ".dbc"
-            found = load_once(table).spn_names if is_dbc else dict(_names_in(table))
+            found = load_dbc(table).spn_names if is_dbc else dict(_names_in(table))
             if not found and table != file.dbc:
                 raise ValueError(f"{table.name} has no code with a name")
             names |= found

@@ -4,7 +4,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from edge.monitors.methane.plumes import Plume
 from export.survey.findings import Findings
 from export.survey.rows import LeakRow
 from export.survey.tables import features
-from export.times import calendar_time
+from export.times import calendar_time, utc_moment
 
 _LAYERS = {"leak": ("leaks", "Point"), "plume": ("plumes", "Point"), "coverage": ("coverage", "LineString")}
 _DATES = {"leak": ("first_seen_utc", "last_seen_utc"), "plume": ("time", "start", "peak_time", "end")}
@@ -73,5 +73,5 @@ def _date(value: str | float | None) -> datetime | None:
         with suppress(ValueError):
             return datetime.fromisoformat(value).replace(tzinfo=None)
     elif time_s := calendar_time(value):
-        return datetime(1970, 1, 1) + timedelta(seconds=time_s)  # On Windows, `fromtimestamp` ends at the year 3000.
+        return utc_moment(time_s)
     return None

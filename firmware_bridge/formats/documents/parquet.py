@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
-from firmware_bridge.formats.documents.rewriting import as_csv, check_unpacked_size, read_table
+from firmware_bridge.formats.documents.rewriting import as_csv, check_unpacked_size, read_table, workstation_imports
 from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import MAX_COLUMNS, MAX_LINE_BYTES
 
@@ -18,12 +18,8 @@ log = logging.getLogger(__name__)
 
 
 def read_parquet(file: BinaryIO, options: ReadOptions, counts: Counts) -> Iterator[Block]:
-    try:
+    with workstation_imports("Parquet"):
         import pyarrow
-    except ImportError as error:
-        raise FormatError(
-            'it is Parquet, which needs the workstation install. Save it as CSV, or pip install ".[train]"'
-        ) from error
     try:
         yield from read_table(_csv_chunks(file), options, counts)
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:

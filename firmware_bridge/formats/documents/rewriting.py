@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
@@ -21,6 +22,16 @@ def as_csv(rows: Iterable[Sequence[object]], separator: str = ",") -> Iterator[b
             text.seek(0)
             text.truncate()
     yield text.getvalue().encode(errors="replace")
+
+
+@contextmanager
+def workstation_imports(kind: str) -> Iterator[None]:
+    """Import a reader's library inside this, since a gateway lacks it. Raises FormatError."""
+    try:
+        yield
+    except ImportError as error:
+        advice = 'Save it as CSV, or pip install ".[train]"'
+        raise FormatError(f"it is {kind}, which needs the workstation install. {advice}") from error
 
 
 def check_unpacked_size(packed_bytes: int, unpacked_bytes: int) -> None:

@@ -11,7 +11,7 @@ import msgspec
 
 from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.decoder import ReadOptions
-from firmware_bridge.formats.documents.rewriting import as_csv, check_unpacked_size, read_table
+from firmware_bridge.formats.documents.rewriting import as_csv, check_unpacked_size, read_table, workstation_imports
 from firmware_bridge.formats.text.stamps import date_order_of
 from firmware_bridge.frames import Block, Counts
 from firmware_bridge.limits import MAX_WORKBOOK_PART_BYTES
@@ -23,12 +23,8 @@ log = logging.getLogger(__name__)
 
 
 def read_workbook(file: BinaryIO, options: ReadOptions, counts: Counts) -> Iterator[Block]:
-    try:
+    with workstation_imports("a workbook"):
         from firmware_bridge.formats.documents.sheets import sheets_of
-    except ImportError as error:
-        raise FormatError(
-            'it is a workbook, which needs the workstation install. Save it as CSV, or pip install ".[train]"'
-        ) from error
     try:
         _check_sizes(zipfile.ZipFile(file))
         if not (sheets := sheets_of(file)):
