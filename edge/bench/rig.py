@@ -33,7 +33,7 @@ HANG_S = 120.0
 
 _POLL_S = 0.1
 _QUIET_S = 0.5
-_CLOCK_ROUNDING_S = 0.001
+_CLOCK_ROUNDING_S = 0.0005
 _FRAME_FIELDS = {"type", *FrameRecord.__struct_fields__}
 
 

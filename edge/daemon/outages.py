@@ -63,7 +63,7 @@ class Outages:
         self._source, self._alarms, self._state = source, states.own_alarms["outage"], states.own
 
     def see(self, verdicts: Mapping[str, Sequence[Verdict]], is_of_use: bool, now_s: float) -> list[Event]:
-        """Frames came. Returns the `source_back`, if they end an outage."""
+        """Frames came. Returns the `source_back` if they end an outage, dated by their arrival."""
         before, unknown = self.unknown_since_s, {}
         for name, of_monitor in verdicts.items():
             if (last := of_monitor[-1]).alarm is None and (wait_s := last.longest_wait_s) < math.inf:
@@ -75,12 +75,13 @@ class Outages:
         self.unknown_since_s = unknown
         if self._state.parked_id:
             back = Event(event="source_back", id=self._state.parked_id, source=self._source)
-            self.now = self._state.parked_id = None
-            return [back]
-        if not self._alarms.open or (unknown and self.now != "lost"):
+        elif self._alarms.open and (self.now == "lost" or not unknown):
+            back = self._alarms.close("", "passed")
+        else:
             return []
-        self.now = self.reason = None
-        return self._alarms.passed("")
+        self.now = self.reason = self._state.parked_id = None
+        back.time = round(time.time() - (time.monotonic() - now_s), 3)
+        return [back]
 
     @property
     def is_parked(self) -> bool:

@@ -109,7 +109,7 @@ class Announcer:
     def _entry_for(self, event: Event) -> Entry:
         message_id, stamp = f"{self._run}-{next(self._numbers)}", self._clock.stamp(event)
         if event.seq is None:  # It is the gateway's own, and no frame raised it.
-            event.id, event.time = event.id or message_id, stamp.gateway_time
+            event.id, event.time = event.id or message_id, event.time or stamp.gateway_time
             if event.source:
                 event.bundle = self._pipeline.bundle.version
         return Entry(message_id, stamp, msgspec.json.encode(event))
