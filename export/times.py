@@ -1,8 +1,6 @@
 """Times as the workstation's pages and tables show them. A vehicle's clock may say anything."""
 
-from datetime import datetime, timedelta
-
-from firmware_bridge.timing import LAST_DATE_S, is_date
+from firmware_bridge.timing import LAST_DATE_S, is_date, utc_text
 
 
 def plausible_time(time_s: object) -> float | None:
@@ -13,15 +11,6 @@ def plausible_time(time_s: object) -> float | None:
 def calendar_time(time_s: float | None) -> float | None:
     """The time, if it says on which day something happened."""
     return time_s if is_date(time_s) else None
-
-
-def utc_moment(time_s: float) -> datetime:
-    """The date has no zone. Windows' own calls refuse the far dates that a wrong clock gives."""
-    return datetime(1970, 1, 1) + timedelta(seconds=time_s)
-
-
-def utc_text(time_s: float) -> str:
-    return str(utc_moment(time_s // 1))
 
 
 def calendar_text(time_s: float | None) -> str | None:

@@ -68,7 +68,7 @@ class ArrayCells:
         return ArrayCells(self._values[rows])
 
 
-class RowReader(Protocol):
+class CellReader(Protocol):
     """This has the methods of `Cells`, and is handed the rows with each call."""
 
     def numbers(self, columns: tuple[int, ...], rows: list[Any]) -> Floats: ...
@@ -79,7 +79,7 @@ class RowReader(Protocol):
 class LazyCells(msgspec.Struct):
     """Cells that stay as they came, in packets or in rows of text, until a column is asked for."""
 
-    reader: RowReader
+    reader: CellReader
     rows: list[Any]
 
     def numbers(self, columns: tuple[int, ...]) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Collection
+from datetime import datetime, timedelta
 from typing import TypeGuard
 
 FIRST_DATE_S, LAST_DATE_S = 1e9, 1e11
@@ -13,6 +14,15 @@ CLOCKS_AGREE_S = 30.0
 def is_date(time_s: float | None) -> TypeGuard[float]:
     """Whether a time in seconds since 1970 says on which day something happened."""
     return time_s is not None and FIRST_DATE_S <= time_s < LAST_DATE_S
+
+
+def utc_moment(time_s: float) -> datetime:
+    """The date has no zone. Windows' own calls refuse the far dates that a wrong clock gives."""
+    return datetime(1970, 1, 1) + timedelta(seconds=time_s)
+
+
+def utc_text(time_s: float) -> str:
+    return str(utc_moment(time_s // 1))
 
 
 def lower_median(steps: Collection[float]) -> float:

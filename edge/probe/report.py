@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from firmware_bridge.channels import CH4, LATITUDE, POSITION, find_column, find_
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.frames import Block
 from firmware_bridge.profiles import CAN_BUS, load_profile
-from firmware_bridge.timing import is_date
+from firmware_bridge.timing import is_date, utc_text
 from firmware_bridge.transports.transport import Address
 
 _STABLE_NAMES = ("/dev/serial/by-id/*", "/dev/serial/by-path/*", "/dev/serial[0-9]")
@@ -74,5 +73,5 @@ def _frames(block: Block) -> Iterator[str]:
         cells = [
             f"{channel.name} {value:.7g} {channel.unit}".rstrip() for channel, value in pairs if math.isfinite(value)
         ]
-        stamp = f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%d %H:%M:%S}  " if is_date(time_s) else ""
+        stamp = f"{utc_text(time_s)}  " if is_date(time_s) else ""
         yield stamp + ", ".join(cells)

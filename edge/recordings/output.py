@@ -1,11 +1,10 @@
 """Events and users' text, in words that are safe on a terminal and in a spreadsheet."""
 
-from datetime import UTC, datetime
 from typing import TypeGuard
 
 from edge.scoring.alarms import ListedAlarm
 from edge.scoring.records import AlarmEvent, Event
-from firmware_bridge.timing import LAST_DATE_S, is_date
+from firmware_bridge.timing import LAST_DATE_S, is_date, utc_text
 
 
 def spreadsheet_cell(value: object) -> object:
@@ -24,8 +23,7 @@ def span_text(first_s: float, last_s: float) -> str:
     """Times in the first years after 1970 are counts from a start, or times of day."""
     if not (is_date(first_s) and is_date(last_s)):
         return f"{first_s:.10g} s to {last_s:.10g} s, with no date"
-    first, last = (datetime.fromtimestamp(time_s, UTC) for time_s in (first_s, last_s))
-    return f"{first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S} UTC"
+    return f"{utc_text(first_s)} to {utc_text(last_s)} UTC"
 
 
 def calls_somebody(event: Event) -> TypeGuard[AlarmEvent]:
@@ -42,5 +40,5 @@ def event_text(event: Event) -> str:
 
 def event_line(event: Event) -> str:
     has_date = event.time is not None and 0 <= event.time < LAST_DATE_S
-    when = f"{datetime.fromtimestamp(event.time or 0, UTC):%Y-%m-%d %H:%M:%S}" if has_date else f"row {event.seq}"
+    when = utc_text(event.time or 0) if has_date else f"row {event.seq}"
     return printable(f"{when}  {event.monitor}: {event_text(event)}")

@@ -12,8 +12,9 @@ from edge.recordings.output import printable
 from edge.recordings.recording import LogOptions
 from export.compare.comparison import Change, Comparison, MonitorComparison, compare_bundles
 from export.fleet.display import table_lines
-from export.times import plausible_time, utc_text
+from export.times import plausible_time
 from firmware_bridge.flags import PATH
+from firmware_bridge.timing import utc_text
 
 WORSE_EXIT_CODE = 3
 """Exit codes 1 and 2 mean errors, so a script can tell a worse bundle from a failed comparison."""

@@ -7,7 +7,8 @@ from edge.recordings.output import printable
 from export.fleet.alarms import Alarm
 from export.fleet.overview import Overview, VehicleRow
 from export.fleet.reports import HistoryEntry
-from export.times import plausible_time, utc_text
+from export.times import plausible_time
+from firmware_bridge.timing import utc_text
 
 MAX_LISTED = 30
 EXPIRY_WARNING_DAYS = 7

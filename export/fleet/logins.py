@@ -41,8 +41,8 @@ def put_vehicle(reports: Reports, name: str, password: str | None) -> bool:
     database.execute("INSERT OR IGNORE INTO vehicles VALUES (?, '{}')", (name,))
     reports.put_vehicles({name: replace(reports.known_vehicle(name), retired=None, heard_since_retired=None)})
     is_again = database.execute("DELETE FROM logins WHERE vehicle = ?", (name,)).rowcount > 0
-    if password:  # The last column is part of the stored format, and nothing reads it.
-        database.execute("INSERT INTO logins VALUES (?, ?, TRUE)", (name, hashed(password)))
+    if password:
+        database.execute("INSERT INTO logins VALUES (?, ?)", (name, hashed(password)))
     return is_again
 
 

@@ -15,7 +15,7 @@ from export.fleet.display import last_heard
 from export.fleet.overview import NEEDS
 from export.fleet.repository import Published
 from export.fleet.views import FleetView, card_of, fleet_view, trends_of, vehicle_view, words_of
-from export.times import utc_text
+from firmware_bridge.timing import utc_text
 
 FIRST_ROWS = 12
 _ALARMS_DRAWN, _TRENDS_DRAWN, _PLUMES_SHOWN, _VEHICLES_IN_A_FILE = 24, 24, 12, 200

@@ -71,7 +71,7 @@ _STEPS = (
     CREATE TABLE outboxes (
         name TEXT PRIMARY KEY, began_after INTEGER NOT NULL, sent_through INTEGER NOT NULL, sent REAL NOT NULL
     );
-    CREATE TABLE logins (vehicle TEXT PRIMARY KEY, password_hash TEXT NOT NULL, is_allowed INTEGER NOT NULL);
+    CREATE TABLE logins (vehicle TEXT PRIMARY KEY, password_hash TEXT NOT NULL);
     CREATE TABLE people (name TEXT PRIMARY KEY, password_hash TEXT NOT NULL, may_act INTEGER NOT NULL);
     UPDATE collector SET migrated = strftime('%s', 'now')
     """,

@@ -18,7 +18,7 @@ from export.fleet.leak_trends import LeakTrend, leak_trends
 from export.fleet.overview import NEEDS, Need, ReleaseRow, VehicleRow, overview
 from export.fleet.reports import HistoryEntry, Vehicle
 from export.fleet.repository import Published
-from export.times import utc_text
+from firmware_bridge.timing import utc_text
 
 _TRENDS_KEPT, _PLUMES_KEPT, _PAST_ALARMS = 500, 200, 100
 _REASONS_SHOWN = 4

@@ -18,8 +18,8 @@ from edge.update.repository import Plan
 from export.fleet.alarms import Alarm
 from export.fleet.database import Reports, alarm_of
 from export.fleet.page import alarm_path
-from export.times import utc_text
 from firmware_bridge.errors import RoadwatchError
+from firmware_bridge.timing import utc_text
 
 MOST_A_MINUTE = 5
 """More alarms than this at once become one summary, and further messages wait and gather."""

@@ -17,7 +17,8 @@ from edge.monitors.methane.plumes import Plume
 from export.survey.findings import Findings
 from export.survey.rows import LeakRow
 from export.survey.tables import features
-from export.times import calendar_time, utc_moment
+from export.times import calendar_time
+from firmware_bridge.timing import utc_moment
 
 _LAYERS = {"leak": ("leaks", "Point"), "plume": ("plumes", "Point"), "coverage": ("coverage", "LineString")}
 _DATES = {"leak": ("first_seen_utc", "last_seen_utc"), "plume": ("time", "start", "peak_time", "end")}

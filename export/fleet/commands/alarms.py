@@ -24,9 +24,9 @@ from export.fleet.commands.options import collected, repo_argument, reports_opti
 from export.fleet.database import AlarmFilter, Reports
 from export.fleet.display import alarms_text
 from export.fleet.repository import refuse_if_served
-from export.times import utc_text
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.flags import PATH, Command
+from firmware_bridge.timing import utc_text
 
 SHOWN_ON_A_TERMINAL = 100
 _BOOLEAN_CELLS = {False: "false", True: "true", None: ""}
