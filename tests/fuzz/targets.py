@@ -139,7 +139,8 @@ def _log_seeds():
     rows = spellings.survey(3)
     writers = spellings.as_gpx, spellings.as_icartt, spellings.as_long_table
     tables = [spellings.table(rows, *pair) for pair in zip(spellings.TIMES, itertools.cycle(spellings.POSITIONS))]
-    return [*(write(rows) for write in writers), spellings.as_toa5(tables[0]), *map(spellings.as_text, tables)]
+    documents = spellings.as_toa5(tables[0]), spellings.as_parquet(tables[0])
+    return [*(write(rows) for write in writers), *documents, *map(spellings.as_text, tables)]
 
 
 def binary(data):

@@ -45,7 +45,10 @@ def _parts_us(folder, stream):
 
     class TimedCells:
         def __init__(self, cells):
-            self.numbers = timed("read", cells.numbers)
+            self._cells, self.numbers = cells, timed("read", cells.numbers)
+
+        def __getitem__(self, rows):
+            return TimedCells(self._cells[rows])
 
     bundle = load_bundle(folder / "all.bundle")
     for name, graph in next(model.graphs for model in bundle.models if model.spec.name == "aps").items():

@@ -9,6 +9,8 @@ import operator
 from datetime import UTC, datetime, timedelta, timezone
 
 import openpyxl
+import pyarrow
+from pyarrow import parquet
 
 START_S = 1_623_765_780
 MISSING_ROW = 10
@@ -135,6 +137,12 @@ def as_workbook(*sheets):
         for line in lines:
             sheet.append([None if cell == "" else cell for cell in line])
     book.save(data)
+    return data.getvalue()
+
+
+def as_parquet(lines):
+    data = io.BytesIO()
+    parquet.write_table(pyarrow.table(list(zip(*lines[1:], strict=True)), lines[0]), data, compression="none")
     return data.getvalue()
 
 
