@@ -62,12 +62,15 @@ class _Account:
     last_s: float = -math.inf
     untimed: int = 0
     plan: ReadPlan | None = None
+    time_origin: str = "from each frame"
 
     def add(self, block: Block) -> None:
         times_s = [time_s for time_s in block.time_s if time_s is not None]
         self.first_s, self.last_s = min([self.first_s, *times_s]), max([self.last_s, *times_s])
         self.layout, self.plan, self.frames = block.layout, block.plan, self.frames + len(block)
         self.untimed += len(block) - len(times_s)
+        if block.plan and block.plan.time:  # A later header may name no time.
+            self.time_origin = describe_time(block.plan.time, block.plan.columns)
 
 
 class _Read(NamedTuple):
@@ -276,7 +279,7 @@ def _described(account: _Account, recording: Recording, source: _LayoutReader) -
     if account.untimed == account.frames:
         yield "  time     none"
     else:
-        yield f"  time     {describe_time(account.plan) if account.plan else 'from each frame'}"
+        yield f"  time     {account.time_origin}"
         yield f"  span     {span_text(account.first_s, account.last_s)}"
         if account.untimed:
             yield f"           {account.untimed:,} frames have no time"

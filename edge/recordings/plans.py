@@ -7,7 +7,7 @@ from firmware_bridge.channels import heading_of
 from firmware_bridge.formats.text.header import header_of
 from firmware_bridge.formats.zones import zone_named
 from firmware_bridge.frames import Channel, Layout
-from firmware_bridge.plan import ReadPlan
+from firmware_bridge.plan import Column, ReadPlan, TimePlan
 
 
 def config_of(layout: Layout, plan: ReadPlan) -> dict[str, Any]:
@@ -37,11 +37,9 @@ def config_lines(layout: Layout, plan: ReadPlan) -> list[str]:
     return [*(f"# {note}" for note in notes_on(plan)), *toml_pairs(config_of(layout, plan))]
 
 
-def describe_time(plan: ReadPlan) -> str:
+def describe_time(time: TimePlan, columns: tuple[Column, ...]) -> str:
     """Where the times come from, and their zone."""
-    time = plan.time
-    assert time
-    headings = (heading_of(Channel(plan.columns[at].name, plan.columns[at].unit)) for at in time.columns.indices())
+    headings = (heading_of(Channel(columns[at].name, columns[at].unit)) for at in time.columns.indices())
     if time.needs_zone and not time.origin:
         zone = f"in {time.zone}" if time.zone else "with no zone, so taken as UTC"
     else:

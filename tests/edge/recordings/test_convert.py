@@ -36,6 +36,13 @@ def test_it_writes_what_was_understood_and_says_so(converted):
     assert converted({"again.csv": as_text(rows)})[0] == rows
 
 
+def test_a_log_whose_last_header_names_no_time_is_converted(converted):
+    rows, said = converted({"a.csv": as_text(table(survey())) + b"lat,lon,CH4 (ppm)\r\n" + b"41.25,-97.75,2\r\n" * 5})
+    assert (len(rows), rows[-1][0]) == (66, "")
+    assert "with its own zone" in said
+    assert "5 frames have no time" in said
+
+
 def test_logs_share_columns_by_name_in_the_first_ones_unit(converted):
     files = {"a.csv": b"time,CH4 (ppm),never\n1,2,\n", "b.csv": b"time,rpm,ch4 (ppb)\n2,800,2500\n"}
     rows, said = converted(files)
