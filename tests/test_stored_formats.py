@@ -27,7 +27,9 @@ from edge.system.state import StateFolder
 from edge.update.repository import Plan
 from edge.update.status import read_status
 from export.fleet import publisher
+from export.fleet.database import open_reports
 from export.fleet.keys import Keys
+from export.fleet.logins import is_password_of, people, vehicle_logins
 from firmware_bridge.errors import RoadwatchError
 from firmware_bridge.formats.wire.packets import CRC_BYTES, seal, unseal
 from tests.edge.daemon.rig import Rig
@@ -35,7 +37,7 @@ from tests.export.fleet.signing import Operator
 from tests.support import assert_same_records, json_lines, refusal, roadwatch
 
 SAMPLES = Path(__file__).parent / "samples/v1"
-SAMPLES_V2 = SAMPLES.with_name("v2")
+SAMPLES_V2, SAMPLES_V3 = SAMPLES.with_name("v2"), SAMPLES.with_name("v3")
 WHILE_THE_METADATA_HELD = datetime(2027, 1, 10, tzinfo=UTC)
 NEWER = r"format version 99\b.* newer than this roadwatch reads"
 
@@ -126,6 +128,58 @@ def test_a_daemon_closes_the_plume_that_a_journal_of_version_2_left_open():
         (started,) = (event for event in read_events(rig.state) if event["event"] == "plume_started")
         plume = rig.run_port(rig.device()).until_events("plume")
     assert (plume["id"], plume["max_ch4_ppm"]) == (started["id"], 6.5)
+
+
+@pytest.fixture
+def version_3():
+    """A truck's bus and a van's sensors were run with the demo's models and a rule, and reported to an office."""
+    return shutil.copytree(SAMPLES_V3, Path("v3").absolute())
+
+
+def test_a_bundle_and_a_journal_of_version_3_give_the_records_that_they_gave(version_3):
+    records = scored(version_3 / "state", version_3 / "sample.bundle")
+    frames, events = ([record for record in records if record["type"] == kind] for kind in ("frame", "event"))
+    assert_as_stored(frames[29::30], json_lines((version_3 / "every-30th-frame.jsonl").read_text()))
+    assert_as_stored(events, json_lines((version_3 / "events.jsonl").read_text()))
+
+
+def test_a_model_folder_of_version_3_exports_and_names_the_sensor_that_it_named(version_3):
+    roadwatch("export", version_3 / "sensors-model", "-o", "new.bundle")
+    records = scored(version_3 / "state", "new.bundle")
+    assert [each["sensor"] for each in records if each.get("id") == "sensors-1"] == ["manifold_kpa"]
+
+
+def test_a_journal_of_version_3_holds_its_open_alarms(version_3):
+    states = defaultdict(SourceStates)
+    with closing(JournalStore(version_3 / "state/journal.sqlite", 2**24)) as store:
+        store.prepare()
+        assert all(states[source].restore(monitor, data) for (source, monitor), data in store.states().items())
+    alarms = [alarm for each in states.values() for alarm in each.listed_alarms(each.by_monitor)]
+    assert {alarm.monitor for alarm in alarms} >= {"air", "codes", "limits", "sensors"}
+    assert {alarm.id for alarm in alarms} <= {event["id"] for event in read_events(version_3 / "state")}
+
+
+def test_reports_of_version_3_give_their_alarms_labels_clips_and_logins(version_3):
+    path = version_3 / "repo.reports.sqlite"
+    alarms = json.loads(roadwatch("fleet", "alarms", "repo", "--reports", path, "--json").stdout)
+    assert (len(alarms), [alarm["monitor"] for alarm in alarms if alarm["label"]]) == (8, ["aps"])
+    assert [alarm["monitor"] for alarm in alarms if alarm["severity"] == "urgent"] == ["air"]
+    roadwatch("fleet", "clips", "repo", "--reports", path, "-o", "clips")
+    assert len(list(Path("clips/truck-1").iterdir())) == 5
+    with open_reports(path) as reports:
+        assert is_password_of(people(reports)["workshop"], "a sample password")
+        assert list(vehicle_logins(reports)) == ["truck-1"]
+
+
+def test_an_offices_addresses_and_an_enrolment_open(version_3):
+    """The office's private keys are not kept, and the enrolment's password has been replaced."""
+    shutil.copytree("repo", version_3 / "repo")
+    roadwatch("fleet", "enrol", version_3 / "repo", "truck-2", "-o", version_3 / "truck-2.enrolment")
+    for vehicle in ("truck-1", "truck-2"):
+        path = Path(vehicle, "config.toml")
+        roadwatch("setup", version_3 / f"{vehicle}.enrolment", "--config", path)
+        config = load_config(path)
+        assert (config.vehicle, config.mqtt.address) == (vehicle, "127.0.0.1:18883")
 
 
 def test_the_repository_and_the_reports_give_the_fleets_status():
