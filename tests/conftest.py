@@ -11,6 +11,8 @@ from tests.support import roadwatch
 # Tests run side by side, and thread pools that spin would starve them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# They start a thousand commands, each of which would otherwise compile its modules again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -20,9 +20,12 @@ def run(*command, **options):
 
 
 def install(folder, requirement):
-    """A new environment that holds `requirement`, and the folder of its programs."""
+    """Put `requirement` in an environment, in place of any roadwatch there. Returns the folder of its programs."""
     venv.create(folder, symlinks=True)
-    run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--no-compile", requirement)
+    pip = sys.executable, "-m", "pip", "--python", folder / "bin/python"
+    if (folder / "bin/roadwatch").exists():
+        run(*pip, "uninstall", "--yes", "roadwatch")
+    run(*pip, "install", "--no-compile", requirement)
     return folder / "bin"
 
 
@@ -36,8 +39,10 @@ def wheel(built_once):
 
 @pytest.fixture(params=["wheel", "git"])
 def source(request):
-    if request.param == "wheel":
-        return request.getfixturevalue("wheel").as_uri()
+    return request.getfixturevalue("wheel").as_uri() if request.param == "wheel" else git_url()
+
+
+def git_url():
     program("git")
     if not (PROJECT / ".git").exists():
         pytest.skip("this copy is not a git checkout")
@@ -75,7 +80,9 @@ def test_the_gateway_install_runs_a_bundle_with_no_training_library_and_no_telem
     assert list(tmp_path.glob("venv/**/edge/bench/**/*.toml"))
 
 
-def test_the_workstation_install_runs_the_demo(source, tmp_path):
-    programs = install(tmp_path / "venv", f"roadwatch[train] @ {source}")
-    assert "sensor fault" in run(programs / "roadwatch", "demo", "--seconds", 0, cwd=tmp_path)
+def test_the_workstation_install_runs_the_demo(wheel, tmp_path):
+    """The wheel and then the git URL go in one environment, since its libraries take most of the time."""
+    for source in (wheel.as_uri, git_url):
+        programs = install(tmp_path / "venv", f"roadwatch[train] @ {source()}")
+        assert "sensor fault" in run(programs / "roadwatch", "demo", "--seconds", 0, cwd=tmp_path)
     shutil.rmtree(tmp_path / "venv")
