@@ -8,8 +8,9 @@ export ORT_DISABLE_TELEMETRY := 1
 demo: $(VENV)/.train  ## Simulate a vehicle, train, export, and watch the daemon catch its faults
 	$(BIN)/roadwatch demo
 
+# Four at a time even on two cores, since many tests wait for a daemon or a broker.
 test: $(VENV)/.dev  ## Run the tests; set ROADWATCH_DATA to include those on the public data
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal -rs
+	$(BIN)/pytest -n 4 --dist worksteal -rs
 
 lint: $(VENV)/.dev  ## Check style, types and the import rule
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import edge  # noqa: F401  (turns onnxruntime's telemetry off before any test imports it)
 from firmware_bridge.errors import say_once
+from tests import warm_start
 from tests.support import roadwatch
 
 # Tests run side by side, and thread pools that spin would starve them.
@@ -13,6 +14,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # They start a thousand commands, each of which would otherwise compile its modules again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+warm_start.commands |= {"train", "import", "export", "evaluate"}
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import warm_start
+
 ROADWATCH = (sys.executable, "-m", "edge")
 HANG_S = float(os.environ.get("HANG_S", "90"))
 PROJECT = Path(__file__).parent.parent
@@ -18,7 +20,11 @@ PROJECT = Path(__file__).parent.parent
 
 def roadwatch(*arguments, check=True, **options):
     """Run the command to its end, in a process of its own."""
-    done = subprocess.run([*ROADWATCH, *map(str, arguments)], capture_output=True, text=True, **options)
+    words = list(map(str, arguments))
+    if words[0] in warm_start.commands and options.keys() <= {"cwd"}:
+        done = warm_start.run(words, **options)
+    else:
+        done = subprocess.run([*ROADWATCH, *words], capture_output=True, text=True, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert not check or done.returncode == 0, done.stderr
     return done

@@ -19,13 +19,17 @@ def run(*command, **options):
     return done.stdout
 
 
-def install(folder, requirement):
+def install(folder, requirement, with_uv=False):
     """Put `requirement` in an environment, in place of any roadwatch there. Returns the folder of its programs."""
     venv.create(folder, symlinks=True)
-    pip = sys.executable, "-m", "pip", "--python", folder / "bin/python"
+    python = "--python", folder / "bin/python"
+    pip = sys.executable, "-m", "pip", *python
     if (folder / "bin/roadwatch").exists():
         run(*pip, "uninstall", "--yes", "roadwatch")
-    run(*pip, "install", "--no-compile", requirement)
+    if with_uv:
+        run(sys.executable, "-m", "uv", "pip", "install", *python, requirement)
+    else:
+        run(*pip, "install", "--no-compile", requirement)
     return folder / "bin"
 
 
@@ -81,8 +85,8 @@ def test_the_gateway_install_runs_a_bundle_with_no_training_library_and_no_telem
 
 
 def test_the_workstation_install_runs_the_demo(wheel, tmp_path):
-    """The wheel and then the git URL go in one environment, since its libraries take most of the time."""
-    for source in (wheel.as_uri, git_url):
-        programs = install(tmp_path / "venv", f"roadwatch[train] @ {source()}")
+    """The wheel and then the git URL go in one environment, whose libraries uv unpacks five times as fast as pip."""
+    for source, with_uv in ((wheel.as_uri, True), (git_url, False)):
+        programs = install(tmp_path / "venv", f"roadwatch[train] @ {source()}", with_uv)
         assert "sensor fault" in run(programs / "roadwatch", "demo", "--seconds", 0, cwd=tmp_path)
     shutil.rmtree(tmp_path / "venv")
