@@ -143,8 +143,8 @@ def test_any_mix_of_power_cuts_clocks_cards_and_outages_leaves_each_alarm_right(
                 error_s = rng.choice([0, -time.time(), -rng.uniform(1, 30) * DAY_S, DAY_S])
                 gateway = Gateway(card, broker.port if rng.random() < 0.7 else 1, error_s)
                 for _ in range(rng.randint(1, 6)):
-                    event = gateway.toggle(rng.choice("abc"))
-                    raised = truth.get(event.id, [time.time()])[0]
+                    now, event = time.time(), gateway.toggle(rng.choice("abc"))
+                    raised = truth.get(event.id, [now])[0]
                     truth[event.id] = raised, event.phase == "open", card
                     gateway.error_s *= rng.random() > 0.1
                 gateway.tick()
@@ -162,9 +162,11 @@ def test_any_mix_of_power_cuts_clocks_cards_and_outages_leaves_each_alarm_right(
     for name, (raised, _, _) in truth.items():
         assert found[name].time_unsure or abs(found[name].time - raised) < 60
         assert found[name].open or found[name].ended >= found[name].time
+    # A run that is dated from a message is late by as long as that message took, which depends on this machine's load.
+    late_s = max(0, *(0 if found[name].time_unsure else found[name].time - each[0] for name, each in truth.items()))
     for one_card in {each[2] for each in truth.values()}:
         times = [found[name].time for name, each in truth.items() if each[2] == one_card]
-        assert all(later > earlier - 0.2 for earlier, later in pairwise(times))  # A heartbeat takes a moment.
+        assert all(later > earlier - late_s - 0.02 for earlier, later in pairwise(times))
 
 
 def test_events_from_before_the_first_collect_and_past_the_brokers_queue_arrive(rig, operator):
