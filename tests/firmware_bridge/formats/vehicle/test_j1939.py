@@ -1,3 +1,4 @@
+import gc
 import random
 import tracemalloc
 from itertools import pairwise
@@ -171,10 +172,15 @@ def test_broken_transfers_and_a_flood_of_ids_stay_in_bounded_memory():
         decoder.feed(lines(*frames, step_s=0))  # A clock that stands still ends neither a row nor a transfer.
         return tracemalloc.get_traced_memory()[0]
 
+    def peak_and_kept(floods):
+        peak = max(flood() for _ in range(floods))
+        gc.collect()  # Forgotten senders wait for the collector, so the size swings by a MiB.
+        return peak, tracemalloc.get_traced_memory()[0]
+
     tracemalloc.start()
     try:
-        sizes = [flood() for _ in range(endurance(7, 500))]
+        (early_peak, early), (late_peak, late) = peak_and_kept(3), peak_and_kept(endurance(4, 497))
     finally:
         tracemalloc.stop()
-    assert max(sizes) < 6 * 2**20
-    assert sizes[-1] - sizes[2] < 2**19
+    assert max(early_peak, late_peak) < 6 * 2**20
+    assert late - early < 2**19
