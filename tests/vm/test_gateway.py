@@ -106,7 +106,8 @@ def start_truck(guest, log="truck.log"):
 def until_status(guest, condition):
     """The daemon's own file is read, since a command takes seconds to start on an emulated processor."""
     newest = "$(ls -t /dev/shm/roadwatch-* /var/lib/roadwatch/status.json | head -1)"
-    command = f"sleep 1; systemctl show --value -p MainPID roadwatch; cat /proc/uptime; flock -s {newest} cat {newest}"
+    read = f"(flock -s 0; cat) < {newest}"  # Given a name, flock tries to create it, which /dev/shm refuses even root.
+    command = f"sleep 1; systemctl show --value -p MainPID roadwatch; cat /proc/uptime; {read}"
 
     def met():
         with suppress(ValueError):
@@ -238,15 +239,15 @@ def test_power_cuts_lose_no_printed_event_and_damage_nothing(depot, guest):
 
 
 def test_a_parked_gateway_sleeps_and_writes_nothing(guest):
-    guest.run("systemctl stop engine; rm /etc/systemd/system/roadwatch.service.d/override.conf")
+    guest.run("systemctl stop engine; rm -f /etc/systemd/system/roadwatch.service.d/override.conf")
     guest.run("sed -i '/^port = .*tty/s/tty[A-Z0-9]*/switched-off/' /etc/roadwatch/config.toml")
     guest.run("systemctl daemon-reload && systemctl restart roadwatch")
     guest.run("head -n 2000 truck.log > standing.log")
     start_truck(guest, "standing.log")
     until_status(guest, lambda found: found["sources"]["bus"]["state"] == "live")
     guest.run("systemctl stop engine")
+    time.sleep(40)
     until_status(guest, lambda found: [each["state"] for each in found["sources"].values()] == ["parked", "absent"])
-    time.sleep(30)
     process = f"/proc/{unit(guest, 'MainPID')}"
     counters = f"grep -h ^write_bytes {process}/io; grep -h ^voluntary {process}/task/*/status"
     counts = list(map(int, re.findall(r"\d+", guest.run(f"{counters}; sleep 120; {counters}"))))
