@@ -6,7 +6,9 @@ from firmware_bridge.errors import FormatError
 from firmware_bridge.formats.registry import make_decoder
 from firmware_bridge.formats.vehicle.dbc_text import DbcText
 from firmware_bridge.logs import Log
+from tests.support import HANG_S
 
+pytestmark = pytest.mark.timeout(HANG_S / 3)
 BLANKS, TIMES = 60_000, 100
 
 

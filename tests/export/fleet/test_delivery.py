@@ -119,6 +119,7 @@ def test_any_mix_of_power_cuts_clocks_cards_and_outages_leaves_each_alarm_right(
     monkeypatch.setattr(resending, "QUIET_S", 0.05)
     rng, database, card = random.Random(seed), tmp_path / "reports.sqlite", tmp_path / "card-0.sqlite"
     broker, truth, forgotten = Broker(tmp_path, as_shipped=True).start(), {}, set()
+    longest_delay_s = 0.2  # A heartbeat takes a moment, or as long as this machine is seen to stall.
 
     def catch_up():
         """Events that never left a card are lost with it, so a card is replaced only after this."""
@@ -144,6 +145,7 @@ def test_any_mix_of_power_cuts_clocks_cards_and_outages_leaves_each_alarm_right(
                 gateway = Gateway(card, broker.port if rng.random() < 0.7 else 1, error_s)
                 for _ in range(rng.randint(1, 6)):
                     now, event = time.time(), gateway.toggle(rng.choice("abc"))
+                    longest_delay_s = max(longest_delay_s, time.time() - now)
                     raised = truth.get(event.id, [now])[0]
                     truth[event.id] = raised, event.phase == "open", card
                     gateway.error_s *= rng.random() > 0.1
@@ -162,11 +164,12 @@ def test_any_mix_of_power_cuts_clocks_cards_and_outages_leaves_each_alarm_right(
     for name, (raised, _, _) in truth.items():
         assert found[name].time_unsure or abs(found[name].time - raised) < 60
         assert found[name].open or found[name].ended >= found[name].time
-    # A run that is dated from a message is late by as long as that message took, which depends on this machine's load.
+    # A run that is dated from a message is late by as long as that message took, and by no more.
     late_s = max(0, *(0 if found[name].time_unsure else found[name].time - each[0] for name, each in truth.items()))
+    slack_s = min(late_s + 0.02, longest_delay_s)
     for one_card in {each[2] for each in truth.values()}:
         times = [found[name].time for name, each in truth.items() if each[2] == one_card]
-        assert all(later > earlier - late_s - 0.02 for earlier, later in pairwise(times))
+        assert all(later > earlier - slack_s for earlier, later in pairwise(times))
 
 
 def test_events_from_before_the_first_collect_and_past_the_brokers_queue_arrive(rig, operator):
