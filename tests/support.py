@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from random import SystemRandom
 
 import pytest
 
@@ -77,6 +79,13 @@ def program(name):
     if path is None:
         skip_outside_ci(f"{name} is not installed")
     return path
+
+
+def free_port():
+    """Below the ports that Linux hands out, so that no connection takes it while its server is stopped."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", SystemRandom().randrange(20_000, 32_768))) as probe:
+            return probe.getsockname()[1]
 
 
 def endurance(quick, soak):

@@ -4,8 +4,7 @@ import os
 import shlex
 import subprocess
 
-from tests.export.office.rig import free_port
-from tests.support import PROJECT, program, wait_until
+from tests.support import PROJECT, free_port, program, wait_until
 
 SUITE, ARCHITECTURE = os.environ.get("GUEST", "bookworm-arm64").split("-")
 PATIENCE_S = 300

@@ -20,8 +20,8 @@ import pytest
 from export.fleet.database import open_reports
 from export.fleet.logins import put_person
 from tests.edge.daemon.rig import Rig
-from tests.export.office.rig import Office, Webhook, free_port
-from tests.support import PROJECT, ROADWATCH, json_lines, program, wait_until
+from tests.export.office.rig import Office, Webhook
+from tests.support import PROJECT, ROADWATCH, free_port, json_lines, program, wait_until
 from tests.vm.guest import ARCHITECTURE, HOST, PATIENCE_S, SUITE, Guest
 
 RELEASE_2 = "b2ae8ed415eac642dcda9636291499c73750cf67"

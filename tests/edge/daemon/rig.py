@@ -5,7 +5,6 @@ import json
 import os
 import select
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -18,7 +17,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from edge.daemon.status import current_status
 from edge.system.state import StateFolder
-from tests.support import HANG_S, ROADWATCH, program, wait_until
+from tests.support import HANG_S, ROADWATCH, free_port, program, wait_until
 
 HEADER = b"time,CH4 (ppm)\n"
 CLEAN_PPM, PLUME_PPM = 1.95, 2.9
@@ -142,8 +141,7 @@ class Broker:
     """Mosquitto on a free loopback port, and a subscriber whose session outlives the broker's restarts."""
 
     def __init__(self, folder, settings="allow_anonymous true", as_shipped=False):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self._config, self._log = folder / "mosquitto.conf", folder / "mosquitto.log"
         keeping = "" if as_shipped else f"max_queued_messages 0\npersistence true\npersistence_location {folder}/\n"
         self._config.write_text(

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 from contextlib import contextmanager
 from itertools import count
@@ -20,7 +19,7 @@ from firmware_bridge.emulator.player import Emulator
 from firmware_bridge.emulator.ports import Terminal
 from firmware_bridge.logs import Log
 from tests.edge.daemon.rig import keep_sending
-from tests.support import json_lines, program, public_data, roadwatch
+from tests.support import free_port, json_lines, program, public_data, roadwatch
 
 STOCK = "time,CO2,CO2_dry,CH4,CH4_dry,H2O"
 CH4_PPM = [1.95 + row % 7 / 1000 for row in range(40)] + [2.9, 6.5, 3.1] + [1.95, 1.951] * 8
@@ -44,11 +43,6 @@ def playing(rig, log, device, scheme="", faults=(), loop=False):
 
 def methane(daemon, key="ch4_ppm"):
     return [frame["methane"].get(key) for frame in daemon.frames() if "methane" in frame]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from aiosmtpd.controller import Controller
 
 from tests.export.fleet.signing import Operator
-from tests.support import ROADWATCH, program, wait_until
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+from tests.support import ROADWATCH, free_port, program, wait_until
 
 
 class Office(Operator):
